@@ -1,0 +1,164 @@
+package compaction
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/nilas-io/nilas/internal/parallel"
+	"github.com/nilas-io/nilas/internal/scan"
+	"github.com/nilas-io/nilas/internal/types"
+	"github.com/nilas-io/nilas/mor"
+	"github.com/nilas-io/nilas/snapshot"
+)
+
+// A rewritten group has its new files, and knows where each row went.
+type rewritten struct {
+	Group
+	// wasDead is what was left out of each input, and isDead what is dead in it now.
+	wasDead, isDead []*mor.Mask
+	outputs         []*mor.File
+	// moved maps a row's number among all the inputs' to that among the outputs'.
+	moved []uint32
+}
+
+// A shape is the rows as a rewrite holds them: the stored columns, then each
+// row's number among the inputs, then any computed values to sort by.
+type shape struct {
+	stored, held *types.Field
+	computed     []types.Transform
+	order        []sortColumn
+	// The first so many computed values are the partition, if that changes.
+	partitionFields int
+	keys            []*types.Field
+	sortOrderID     *int
+}
+
+func shapeFor(view *snapshot.View, g Group) (s shape, err error) {
+	if s.stored = view.Schema; view.FormatVersion() >= 3 {
+		s.stored = s.stored.Plus(mor.RowID, mor.UpdatedSequence)
+	}
+	s.held = s.stored.Plus(&types.Field{ID: -1, Name: "origin", Kind: types.Long})
+	compute := func(t types.Transform) (*types.Field, error) {
+		if t.Apply == nil {
+			return nil, fmt.Errorf("nilas cannot compute %s", t.Stored)
+		}
+		f := t.Result.With(nil)
+		f.ID = -2 - len(s.computed)
+		s.held, s.computed = s.held.Plus(f), append(s.computed, t)
+		return f, nil
+	}
+	if g.Partition.Spec.Stored.ID() != view.Spec.Stored.ID() {
+		for _, t := range view.Spec.Fields {
+			f, err := compute(t)
+			if err != nil {
+				return s, err
+			}
+			s.order = append(s.order, sortColumn{field: f})
+		}
+		s.partitionFields = len(s.computed)
+	}
+	if s.keys, err = view.KeyFields(); err != nil {
+		return s, err
+	}
+	order := view.Metadata().SortOrder()
+	for _, step := range order.Fields() {
+		source, _ := view.Schema.ByID(step.SourceID())
+		if source == nil {
+			return s, errors.New("its sort order names a column that it does not have")
+		}
+		t, err := types.BindTransform(step.Transform, source)
+		if err == nil {
+			source, err = compute(t)
+		}
+		if err != nil {
+			return s, err
+		}
+		s.order = append(s.order, sortColumn{source, step.Direction == table.SortDESC, step.NullOrder == table.NullsLast})
+		s.sortOrderID = new(order.OrderID())
+	}
+	for _, f := range s.keys {
+		s.order = append(s.order, sortColumn{field: f})
+	}
+	return s, nil
+}
+
+var sorts parallel.Pool[externalSort]
+
+// rewrite writes a group's live rows to new files, in order.
+func rewrite(ctx context.Context, files *snapshot.FileSet, deletes *mor.DeleteReader, g Group) (_ *rewritten, err error) {
+	r, view := &rewritten{Group: g}, files.View
+	if r.wasDead, err = files.Dead(ctx, deletes, g.Files); err != nil {
+		return nil, err
+	}
+	if r.isDead = slices.Clone(r.wasDead); g.Expired || len(g.Files) == 0 {
+		return r, nil
+	}
+	s, err := shapeFor(view, g)
+	if err != nil {
+		return nil, fmt.Errorf("table %s: %w", view.Table.Name, err)
+	}
+	sorted := sorts.Get()
+	defer sorts.Put(sorted)
+	defer sorted.close()
+	sorted.reset(s.held, s.order)
+
+	tasks, firstRows, rows := make([]scan.Task, len(g.Files)), map[*mor.File]int64{}, int64(0)
+	for i, f := range g.Files {
+		tasks[i] = scan.Task{File: f, Skip: func(context.Context) (*mor.Mask, error) { return r.wasDead[i], nil }}
+		firstRows[f], rows = rows, rows+f.Rows
+	}
+	if rows > math.MaxUint32 {
+		return nil, errors.New("too many rows to rewrite at once")
+	}
+	for b, err := range scan.Batches(ctx, view.Source, tasks, scan.Query{Schema: s.stored}) {
+		if err != nil {
+			return nil, err
+		}
+		s.hold(&sorted.buffer, b, firstRows[b.File])
+		b.Release()
+		if err := sorted.added(); err != nil {
+			return nil, err
+		}
+	}
+	r.moved = make([]uint32, rows)
+	out := newOutput(ctx, view, &s, r)
+	return r, out.close(sorted.drain(out.add))
+}
+
+// hold appends a batch that was read to rows of the held shape.
+func (s *shape) hold(held *types.Vector, b *scan.Batch, firstRow int64) {
+	inherit(b.Rows.Find(mor.UpdatedSequence.ID), func(int) int64 { return b.File.Sequence })
+	if first := b.File.FirstRowID; first != nil {
+		inherit(b.Rows.Find(mor.RowID.ID), func(i int) int64 { return *first + int64(b.Positions[i]) })
+	}
+	n := b.Rows.Len()
+	held.Valid = append(held.Valid, b.Rows.Valid...)
+	for i, column := range b.Rows.Children {
+		held.Children[i].AppendRange(column, 0, n)
+	}
+	extra := held.Children[len(b.Rows.Children):]
+	for _, position := range b.Positions {
+		extra[0].AppendWord(firstRow + int64(position))
+	}
+	for c := range s.computed {
+		t := &s.computed[c]
+		source := b.Rows.Find(t.Source.ID)
+		for i := range n {
+			extra[1+c].Append(t.Of(source, i))
+		}
+	}
+}
+
+// inherit writes out the row lineage that a file leaves implicit.
+func inherit(v *types.Vector, value func(i int) int64) {
+	for i := 0; v != nil && i < v.Len(); i++ {
+		if v.Valid[i] == 0 {
+			v.Valid[i], v.Words[i] = 1, value(i)
+		}
+	}
+}

@@ -1,0 +1,43 @@
+package types
+
+import "slices"
+
+// Extend lengthens s by n elements of any content, and returns them too.
+func Extend[T any](s []T, n int) (all, added []T) {
+	all = slices.Grow(s, n)[:len(s)+n]
+	return all, all[len(s):]
+}
+
+// Repeat appends x to s n times.
+func Repeat[T any](s []T, x T, n int) []T {
+	if n == 1 {
+		return append(s, x)
+	}
+	return repeatAll(s, []T{x}, n)
+}
+
+func repeatAll[T any](s, pattern []T, n int) []T {
+	s, tail := Extend(s, n*len(pattern))
+	for done := copy(tail, pattern); done < len(tail); {
+		done += copy(tail[done:], tail[:done])
+	}
+	return s
+}
+
+// Gather appends the elements of src at the given positions to dst.
+func Gather[T any](dst, src []T, positions []uint32) []T {
+	dst, tail := Extend(dst, len(positions))
+	for i, p := range positions {
+		tail[i] = src[p]
+	}
+	return dst
+}
+
+// Sequence appends the positions from:to to dst.
+func Sequence(dst []uint32, from, to int) []uint32 {
+	dst, tail := Extend(dst, to-from)
+	for i := range tail {
+		tail[i] = uint32(from + i)
+	}
+	return dst
+}

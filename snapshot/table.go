@@ -1,0 +1,178 @@
+package snapshot
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"path"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/catalog"
+	"github.com/apache/iceberg-go/table"
+	"github.com/google/uuid"
+
+	"github.com/nilas-io/nilas/internal/storage"
+)
+
+// A Table is a handle on a table that may not exist yet. It caches the newest
+// metadata and manifests that it has seen.
+type Table struct {
+	Name    string
+	id      table.Identifier
+	catalog *Catalog
+
+	// committing is held for a whole commit, which gives the committers of one
+	// process their turns.
+	committing chan struct{}
+	turn       observedTurn // guarded by committing
+	// loading orders loads and swaps, so that head never goes back in time.
+	loading chan struct{}
+
+	mu        sync.Mutex
+	head, pin *View
+	files     storage.Store
+	manifests map[manifestKey]*Manifest
+}
+
+// ErrReplaced reports that a table was dropped and another made in its name.
+var ErrReplaced = errors.New("it has been dropped and created again since this run began")
+
+// Table returns a handle without reading anything.
+func (c *Catalog) Table(name string) (*Table, error) {
+	id, err := ParseName(name)
+	return &Table{Name: name, id: id, catalog: c, committing: make(chan struct{}, 1), loading: make(chan struct{}, 1)}, err
+}
+
+// Load returns the current view of a table that must exist.
+func (c *Catalog) Load(ctx context.Context, name string) (*View, error) {
+	t, err := c.Table(name)
+	if err != nil {
+		return nil, err
+	}
+	v, err := t.Refresh(ctx)
+	if err == nil && v.Settings.Provisional {
+		return nil, t.blame(fmt.Errorf("%w: its first commit has not landed", ErrNoTable))
+	}
+	return v, err
+}
+
+func (t *Table) blame(err error) error { return fmt.Errorf("table %s: %w", t.Name, transient(err)) }
+
+func acquire(ctx context.Context, lock chan struct{}) (release func(), err error) {
+	select {
+	case lock <- struct{}{}:
+		return func() { <-lock }, nil
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}
+
+// Head returns the newest view that the handle has seen, or nil.
+func (t *Table) Head() *View {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.head
+}
+
+// Refresh asks the catalog for the current view of the main branch.
+func (t *Table) Refresh(ctx context.Context) (*View, error) {
+	return t.advance(ctx, func(ctx context.Context) (*version, error) {
+		var known *version
+		if head := t.Head(); head != nil {
+			known = head.version
+		}
+		return t.catalog.backend.load(ctx, t.id, known)
+	})
+}
+
+// advance makes the version that a load or a swap returns the head.
+func (t *Table) advance(ctx context.Context, get func(context.Context) (*version, error)) (*View, error) {
+	release, err := acquire(ctx, t.loading)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	next, err := get(ctx)
+	if err != nil {
+		return nil, t.blame(err)
+	}
+	old := t.Head()
+	if old != nil && old.meta.TableUUID() != next.meta.TableUUID() {
+		return nil, t.blame(ErrReplaced)
+	}
+	view := old
+	if old == nil || old.meta != next.meta {
+		if view, err = newView(t, next, old); err != nil {
+			return nil, t.blame(err)
+		}
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.head, t.files = view, next.store
+	return view, nil
+}
+
+// Store returns the way to the table's files, under its newest credentials.
+func (t *Table) Store() storage.Store {
+	return storage.Router(func(context.Context, string) (storage.Store, error) {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		return t.files, nil
+	})
+}
+
+// Create makes the table, and its namespace if need be. If someone else gets
+// there first, it returns their table.
+func (t *Table) Create(ctx context.Context, schema *iceberg.Schema, spec iceberg.PartitionSpec, formatVersion int, properties map[string]string) (*View, error) {
+	namespace := t.id[:len(t.id)-1]
+	// It may exist, or be forbidden and exist; creating the table will tell.
+	remote, cancel := t.catalog.remote(ctx)
+	defer cancel()
+	namespaceErr := t.catalog.library.CreateNamespace(remote, namespace, nil)
+
+	all := iceberg.Properties{table.PropertyFormatVersion: strconv.Itoa(formatVersion)}
+	maps.Copy(all, properties)
+	createErr := t.catalog.backend.create(ctx, t.id, schema, spec, all)
+	v, err := t.Refresh(ctx)
+	if errors.Is(err, ErrNoTable) && createErr != nil {
+		if errors.Is(createErr, catalog.ErrNoSuchNamespace) && namespaceErr != nil {
+			createErr = namespaceErr
+		}
+		return nil, t.blame(fmt.Errorf("creating it: %w", createErr))
+	}
+	return v, err
+}
+
+// A Folder is where a kind of file goes, below the table's location.
+type Folder string
+
+const (
+	// DataFolder holds data and delete files.
+	DataFolder Folder = "data"
+	// PrivateFolder holds what only nilas reads. Spark's orphan removal passes
+	// over names that start with an underscore.
+	PrivateFolder  Folder = "_nilas"
+	metadataFolder Folder = "metadata"
+)
+
+// NewPath returns an unused location. The name says which table the file was
+// made for, and when: clean-up needs both, and storage can tell it neither.
+func (v *View) NewPath(folder Folder, extension string) string {
+	return fmt.Sprintf("%s/%s/%s%d-%016x.%s", v.Location(), folder, namePrefix(v.meta.TableUUID()), time.Now().UnixMilli(), rand.Uint64(), extension)
+}
+
+func namePrefix(tableID uuid.UUID) string { return fmt.Sprintf("nilas-%x-", tableID[:6]) }
+
+// madeAt returns when NewPath named a file, if it did so for this table.
+func (v *View) madeAt(location string) (made time.Time, ours bool) {
+	rest, ours := strings.CutPrefix(path.Base(location), namePrefix(v.meta.TableUUID()))
+	digits, _, _ := strings.Cut(rest, "-")
+	millis, err := strconv.ParseInt(digits, 10, 64)
+	return time.UnixMilli(millis), ours && err == nil
+}

@@ -1,0 +1,171 @@
+package writer
+
+import (
+	"context"
+	"math/bits"
+
+	"github.com/nilas-io/nilas/index"
+	"github.com/nilas-io/nilas/internal/parallel"
+	"github.com/nilas-io/nilas/internal/scan"
+	"github.com/nilas-io/nilas/internal/types"
+	"github.com/nilas-io/nilas/mor"
+	"github.com/nilas-io/nilas/snapshot"
+)
+
+// A segment is a run of changes, reduced so that their order no longer matters:
+// first come its removes, and then at most one upsert or delete for each key.
+type segment struct {
+	schema  *types.Field
+	columns keyColumns
+	spec    *types.Spec
+	// provisional says that the table had no definition yet.
+	provisional bool
+
+	prepared chan struct{} // closed once the rest is set
+	err      error
+
+	input, superseded int64
+	files             []*newFile
+	removes, deletes  departures
+	ranges            []types.Range // of each key column
+}
+
+// A newFile is a data file that awaits its commit.
+type newFile struct {
+	*mor.File
+	// keys are those of its rows. A huge commit lets them go, and reads them back.
+	keys *keyBatch
+}
+
+// A keyBatch is the keys of some rows of one file.
+type keyBatch struct {
+	keys      []index.Key
+	versions  []int64  // nil without an ordering column
+	positions []uint32 // nil for all the file's rows
+}
+
+func (b *keyBatch) version(i int) int64 {
+	if b.versions == nil {
+		return 0
+	}
+	return b.versions[i]
+}
+
+func (b *keyBatch) position(i int) uint32 {
+	if b.positions == nil {
+		return uint32(i)
+	}
+	return b.positions[i]
+}
+
+// departures are keys to delete, with the values that their tombstones need.
+type departures struct {
+	keyBatch
+	columns []*types.Vector // the key's
+}
+
+type segmentScratch struct {
+	keys    []index.Key
+	winners []uint32
+	lost    []bool
+	upserts []uint32
+}
+
+var segmentScratches parallel.Pool[segmentScratch]
+
+func (s *segment) prepare(ctx context.Context, view *snapshot.View, hasher index.Hasher, changes *types.Changes) error {
+	scratch := segmentScratches.Get()
+	defer segmentScratches.Put(scratch)
+	rows, all := changes.Rows, &keyBatch{}
+	s.input = int64(rows.Len())
+	if len(s.columns.key) == 0 {
+		scratch.upserts = types.Sequence(scratch.upserts[:0], 0, rows.Len())
+	} else {
+		key := rows.Columns(s.columns.key)
+		scratch.keys = scan.AppendKeys(scratch.keys[:0], hasher, key)
+		if all.keys = scratch.keys; s.columns.order != nil {
+			all.versions = rows.Find(s.columns.order.ID).Words
+		}
+		removes, deletes := scratch.reduce(all, changes.Ops)
+		s.removes, s.deletes = all.depart(key, removes), all.depart(key, deletes)
+		s.superseded = s.input - int64(len(scratch.upserts)+len(removes)+len(deletes))
+		for _, column := range key {
+			r := column.Range(0, column.Len())
+			r.Lower, r.Upper = r.Lower.Clone(), r.Upper.Clone()
+			s.ranges = append(s.ranges, r)
+		}
+	}
+	partitions, err := s.spec.Split(rows, scratch.upserts)
+	if err != nil {
+		return err
+	}
+	s.files, err = parallel.Map(ctx, parallel.Requests, partitions, func(ctx context.Context, p types.PartitionRows) (*newFile, error) {
+		layout := mor.Layout{Schema: s.schema, Partition: p.Partition, Keys: s.columns.key}
+		file, err := mor.WriteFile(ctx, view.Source.Store, view.NewPath(snapshot.DataFolder, "parquet"), layout, rows, p.Rows)
+		if all.keys == nil {
+			return &newFile{File: file}, err
+		}
+		return &newFile{file, new(all.pick(p.Rows))}, err
+	})
+	return err
+}
+
+// reduce sorts the rows by what they do, leaving out those that another row of
+// the segment supersedes. It leaves the upserts in s.upserts.
+//
+// Of a key's upserts and deletes only the last with the greatest version can
+// matter. A remove takes whichever row is current, so it is always kept, to act
+// on the stored row; and if it follows the winner, the winner becomes a delete.
+func (s *segmentScratch) reduce(all *keyBatch, ops []types.Op) (removes, deletes []uint32) {
+	size := bits.Len(uint(len(ops))) + 1
+	s.winners = types.Repeat(s.winners[:0], 0, 1<<size) // a row plus 1, or 0
+	s.lost = types.Repeat(s.lost[:0], false, len(ops))
+	for row, k := range all.keys {
+		slot := k.Hi >> (64 - size)
+		for s.winners[slot] != 0 && all.keys[s.winners[slot]-1] != k {
+			slot = (slot + 1) & (1<<size - 1)
+		}
+		switch winner := int(s.winners[slot]) - 1; {
+		case ops[row] == types.Remove:
+			if winner >= 0 {
+				ops[winner] = types.Delete
+			}
+		case winner >= 0 && all.version(winner) > all.version(row):
+			s.lost[row] = true
+		default:
+			if s.winners[slot] = uint32(row + 1); winner >= 0 {
+				s.lost[winner] = true
+			}
+		}
+	}
+	s.upserts = s.upserts[:0]
+	for row, op := range ops {
+		switch {
+		case s.lost[row]:
+		case op == types.Upsert:
+			s.upserts = append(s.upserts, uint32(row))
+		case op == types.Delete:
+			deletes = append(deletes, uint32(row))
+		default:
+			removes = append(removes, uint32(row))
+		}
+	}
+	return removes, deletes
+}
+
+func (b *keyBatch) pick(rows []uint32) (picked keyBatch) {
+	if picked.keys = types.Gather(nil, b.keys, rows); b.versions != nil {
+		picked.versions = types.Gather(nil, b.versions, rows)
+	}
+	return picked
+}
+
+func (b *keyBatch) depart(key []*types.Vector, rows []uint32) departures {
+	d := departures{keyBatch: b.pick(rows)}
+	for _, column := range key {
+		own := types.NewVector(column.Field)
+		own.AppendRows(column, rows)
+		d.columns = append(d.columns, own)
+	}
+	return d
+}
