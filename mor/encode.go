@@ -20,8 +20,8 @@ import (
 
 const (
 	// A lookup decodes one page of each column, so pages are small.
-	pageBytes = 64 << 10
-	pageRows  = 8192
+	pageBytes = 60 << 10
+	pageRows  = 7680 // with its levels, a page of longs is still one zstd block
 
 	bloomBitsPerKey = 16
 	// Bounds are cut to this many characters in Parquet, and for keys in manifests.
@@ -142,7 +142,7 @@ func (p pageSpan) next(values *types.Vector, l levels, slots int, plain bool) pa
 			return n
 		}
 		size := int(values.Offsets[n.endValue]-values.Offsets[n.value]) + 4*(n.endValue-n.value)
-		if size <= pageBytes+pageBytes/4 {
+		if size <= pageBytes+pageBytes/32 {
 			return n
 		}
 		length = max(1, min(length, slots-n.slot)*pageBytes/size)

@@ -91,12 +91,17 @@ func (t *Totals) Add(id, version, cents int64) {
 
 // Totals returns those of the table that the events so far add up to.
 func (g *Generator) Totals() (t Totals) {
-	for id, r := range g.model {
-		if r.cents >= 0 {
-			t.Add(int64(id), r.version, int64(r.cents))
-		}
+	for id := range g.Keys() {
+		g.AddOrder(&t, id)
 	}
 	return t
+}
+
+// AddOrder counts one order as the model has it, unless it has been deleted.
+func (g *Generator) AddOrder(t *Totals, id int64) {
+	if r := g.model[id]; r.cents >= 0 {
+		t.Add(id, r.version, int64(r.cents))
+	}
 }
 
 // Keys returns how many orders have been created.

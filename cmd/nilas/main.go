@@ -1,6 +1,10 @@
 // Command nilas keeps an Apache Iceberg table current from Kafka, by primary key.
 package main
 
-import "github.com/nilas-io/nilas/internal/cli"
+import (
+	"os"
 
-func main() { cli.Main() }
+	"github.com/nilas-io/nilas/internal/cli"
+)
+
+func main() { os.Exit(cli.Main()) }

@@ -43,8 +43,8 @@ type app struct {
 	running bool
 }
 
-// Main runs the program and exits.
-func Main() {
+// Main runs the program and returns its exit code.
+func Main() int {
 	if os.Getenv("GOGC") == "" {
 		// The heap is mostly the index, which costs a collection nothing to look
 		// at, so frequent collections buy a small process cheaply.
@@ -63,7 +63,7 @@ func Main() {
 		signal.Stop(signals)
 		cancel(errors.New("interrupted"))
 	}()
-	os.Exit(a.run(ctx))
+	return a.run(ctx)
 }
 
 // A usageError is a fault in the command line itself.

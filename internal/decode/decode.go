@@ -36,9 +36,10 @@ type Decoder struct {
 	// showed no type.
 	SawUntyped bool
 
-	json  jx.Decoder
-	root  *column
-	order []uint32 // of a map's keys
+	json   jx.Decoder
+	root   *column
+	order  []uint32 // of a map's keys
+	tokens []token
 	// keyOnly says that fields which the schema lacks are of no interest.
 	keyOnly bool
 }
@@ -142,8 +143,8 @@ func (d *Decoder) messageKey(key []byte, columns []string) error {
 		key, _ = jx.DecodeBytes(key).StrBytes()
 	}
 	d.root.pad(c)
-	if err := c.parse(key); err != nil {
-		return fmt.Errorf("the record's key: %w", err)
+	if err := c.vector.AppendParsed(key); err != nil {
+		return c.fault(fmt.Errorf("in the record's key: %w", err))
 	}
 	d.root.vector.EndNested()
 	return nil

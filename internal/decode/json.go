@@ -20,6 +20,7 @@ type column struct {
 	field    *types.Field
 	vector   *types.Vector
 	path     string
+	label    string
 	depth    int
 	children []*column
 	byName   map[string]*column
@@ -32,7 +33,7 @@ type column struct {
 
 func newColumn(v *types.Vector, path string, depth int) *column {
 	k := v.Field.Kind
-	c := &column{field: v.Field, vector: v, path: path, depth: depth, numeric: k >= types.Int && k <= types.Decimal}
+	c := &column{field: v.Field, vector: v, path: path, label: labelOf(v.Field.Name), depth: depth, numeric: k >= types.Int && k <= types.Decimal}
 	if k == types.Struct {
 		c.byName = map[string]*column{}
 	}
@@ -71,6 +72,18 @@ func (c *column) pad(child *column) {
 	}
 }
 
+// catchUp readies a child for the value of the object in hand.
+func (c *column) catchUp(child *column) error {
+	switch {
+	case child.reserved:
+		return child.fault(errors.New("nilas keeps a lineage column of that name; rename the field, or use --no-lineage"))
+	case child.vector.Len() > c.vector.Len():
+		return child.fault(errors.New("it appears twice"))
+	}
+	c.pad(child)
+	return nil
+}
+
 func (c *column) finish() {
 	for _, child := range c.children {
 		if c.field.Kind == types.Struct {
@@ -80,24 +93,17 @@ func (c *column) finish() {
 	}
 }
 
-func (c *column) parse(text []byte) error {
-	v, err := c.field.Parse(text)
-	if err != nil {
-		return c.fault(err)
-	}
-	c.vector.Append(v)
-	return nil
-}
-
 var (
-	errNewField  = errors.New("the table has no such column")
-	errRetype    = errors.New("its type is not that of the values before it")
-	errDuplicate = errors.New("it appears twice")
-	errTooDeep   = fmt.Errorf("it is nested more than %d deep", types.MaxDepth)
-	errTrailing  = errors.New("there is more after the JSON object; each record goes on a line of its own")
+	errNewField = errors.New("the table has no such column")
+	errRetype   = errors.New("its type is not that of the values before it")
+	errTooDeep  = fmt.Errorf("it is nested more than %d deep", types.MaxDepth)
+	errTrailing = errors.New("there is more after the JSON object; each record goes on a line of its own")
 )
 
 func (d *Decoder) record(text []byte) error {
+	if d.tokenize(text) {
+		return d.appendTokens(text)
+	}
 	return readRecord(&d.json, text, func() error { return d.object(d.root) })
 }
 
@@ -147,13 +153,9 @@ func (d *Decoder) object(c *column) error {
 			*guess = child
 		}
 		if guess = &child.next; child.vector.Len() != row || child.reserved {
-			if child.reserved {
-				return child.fault(errors.New("nilas keeps a lineage column of that name; rename the field, or use --no-lineage"))
+			if err := c.catchUp(child); err != nil {
+				return err
 			}
-			if child.vector.Len() > row {
-				return child.fault(errDuplicate)
-			}
-			c.pad(child)
 		}
 		if err := d.value(child); err != nil {
 			return err
@@ -179,35 +181,51 @@ func (d *Decoder) unknown(parent *column, name []byte) error {
 	return nil
 }
 
-func (d *Decoder) value(c *column) error {
-	f := c.field
-	switch kind := d.json.Next(); kind {
-	case jx.String:
-		text, err := d.json.StrBytes()
-		if err != nil {
+func (d *Decoder) value(c *column) (err error) {
+	var text []byte
+	switch kind := d.json.Next(); {
+	case kind == jx.Object && c.field.Kind == types.Struct:
+		return d.object(c)
+	case kind == jx.Object && c.field.Kind == types.Map:
+		return d.entries(c)
+	case kind == jx.Array && c.field.Kind == types.List:
+		return d.elements(c)
+	case kind == jx.String:
+		if text, err = d.json.StrBytes(); err != nil {
 			return err
 		}
+		return c.scalar(kind, text)
+	default:
+		if text, err = d.json.Raw(); err != nil {
+			return err
+		}
+		return c.scalar(kind, text)
+	}
+}
+
+// scalar appends a string's content, or the text of another JSON value.
+func (c *column) scalar(kind jx.Type, text []byte) error {
+	switch f := c.field; {
+	case kind == jx.String:
 		if f.Draft && f.Kind <= types.Decimal {
 			return c.fault(errRetype)
 		}
-		return c.parse(text)
-	case jx.Number:
-		text, err := d.json.Raw()
-		switch {
-		case err != nil:
-			return err
-		case !c.numeric && f.Kind != types.String:
-			return c.fault(fmt.Errorf("the number %s does not fit type %s, which is written as a string", text, f.TypeName()))
-		case f.Draft && c.numeric && f.Kind != types.Double && !isWhole(text):
+	case kind == jx.Number && c.numeric:
+		if f.Draft && f.Kind != types.Double && !isWhole(text) {
 			return c.fault(errRetype)
 		}
-		return c.parse(text)
-	case jx.Null:
+	case kind == jx.Null:
 		c.appendNulls(1)
-		return d.json.Null()
+		return nil
+	case kind == jx.Bool && f.Kind == types.Boolean:
+	case f.Kind == types.String && (!f.Draft || kind == jx.Bool || kind == jx.Number): // it keeps any value as its JSON
 	default:
-		return d.other(c, kind)
+		return c.fault(fmt.Errorf("the %s %s does not fit type %s", kind, types.Excerpt(text), f.TypeName()))
 	}
+	if err := c.vector.AppendParsed(text); err != nil {
+		return c.fault(err)
+	}
+	return nil
 }
 
 func isWhole(number []byte) bool {
@@ -219,36 +237,20 @@ func isWhole(number []byte) bool {
 	return true
 }
 
-func (d *Decoder) other(c *column, kind jx.Type) error {
-	switch f := c.field; {
-	case kind == jx.Object && f.Kind == types.Struct:
-		return d.object(c)
-	case kind == jx.Object && f.Kind == types.Map:
-		return d.entries(c)
-	case kind == jx.Array && f.Kind == types.List:
-		elements, err := d.json.ArrIter()
-		for err == nil && elements.Next() {
-			err = d.value(c.children[0])
-		}
-		c.vector.EndNested()
-		return cmp.Or(err, elements.Err())
+func (d *Decoder) elements(c *column) error {
+	elements, err := d.json.ArrIter()
+	for err == nil && elements.Next() {
+		err = d.value(c.children[0])
 	}
-	text, err := d.json.Raw()
-	switch f := c.field; {
-	case err != nil:
-		return err
-	case kind == jx.Bool && f.Kind == types.Boolean, f.Kind == types.String && (kind == jx.Bool || !f.Draft):
-		return c.parse(text) // a string column keeps an object or array as its JSON
-	default:
-		return c.fault(fmt.Errorf("the %s %s does not fit type %s", kind, types.Excerpt(text), f.TypeName()))
-	}
+	c.vector.EndNested()
+	return cmp.Or(err, elements.Err())
 }
 
 func (d *Decoder) entries(c *column) error {
 	keys, first := c.children[0], c.children[0].vector.Len()
 	entries, err := d.json.ObjIter()
 	for err == nil && entries.Next() {
-		if err = keys.parse(entries.Key()); err == nil {
+		if err = keys.scalar(jx.String, entries.Key()); err == nil {
 			err = d.value(c.children[1])
 		}
 	}

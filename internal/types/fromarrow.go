@@ -141,11 +141,9 @@ func (v *Vector) AppendInteger(n int64) error {
 
 // AppendString appends the value that a text spells.
 func (v *Vector) AppendString(text string) error {
-	x, err := v.Field.Parse(unsafe.Slice(unsafe.StringData(text), len(text)))
-	if err != nil {
+	if err := v.AppendParsed(unsafe.Slice(unsafe.StringData(text), len(text))); err != nil {
 		return &RowError{Field: v.Field.Name, Err: err}
 	}
-	v.Append(x)
 	return nil
 }
 

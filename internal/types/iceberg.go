@@ -146,7 +146,7 @@ func (f *Field) FromNative(x any) (Value, error) {
 	}
 	switch r := reflect.ValueOf(x); {
 	case r.Kind() == reflect.Bool:
-		return parseBoolean(f, fmt.Append(nil, x))
+		return f.Parse(fmt.Append(nil, x))
 	case r.CanInt():
 		return Value{Word: r.Int()}, nil
 	case r.CanFloat():

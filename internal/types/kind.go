@@ -55,8 +55,9 @@ type kindInfo struct {
 	bare      bool // JSON writes it without quotes
 	unordered bool
 	needsV3   bool
-	parse     func(f *Field, text []byte) (Value, error)
-	format    func(f *Field, dst []byte, v Value) []byte
+	// parse returns the parts of a Value, which unlike the whole stay in registers.
+	parse  func(f *Field, text []byte) (word int64, bytes []byte, err error)
+	format func(f *Field, dst []byte, v Value) []byte
 }
 
 var kinds [Map + 1]kindInfo
@@ -86,16 +87,16 @@ func init() {
 		TimestampTz:   stamp("timestamptz", t.TimestampTz, arrow.Microsecond, "UTC"),
 		TimestampNs:   stamp("timestamp_ns", t.TimestampNs, arrow.Nanosecond, ""),
 		TimestampTzNs: stamp("timestamptz_ns", t.TimestampTzNs, arrow.Nanosecond, "UTC"),
-		Unknown:       {name: "unknown", iceberg: iceberg.UnknownType{}, arrow: arrow.Null, unordered: true, needsV3: true, parse: parseUnknown},
+		Unknown:       {name: "unknown", iceberg: iceberg.UnknownType{}, arrow: arrow.Null, unordered: true, needsV3: true, parse: parseNothing},
 		String:        {name: "string", iceberg: t.String, arrow: arrow.BinaryTypes.String, parse: parseString, format: formatString},
 		UUID:          {name: "uuid", iceberg: t.UUID, arrow: extensions.NewUUIDType(), parse: parseUUID, format: formatUUID},
 		Fixed:         {name: "fixed", parse: parseBase64, format: formatBase64},
 		Binary:        {name: "binary", iceberg: t.Binary, arrow: arrow.BinaryTypes.Binary, parse: parseBase64, format: formatBase64},
 		Geometry:      shape("geometry", iceberg.GeometryType{}),
 		Geography:     shape("geography", iceberg.GeographyType{}),
-		Struct:        {name: "struct"},
-		List:          {name: "list"},
-		Map:           {name: "map"},
+		Struct:        {name: "struct", parse: parseNothing},
+		List:          {name: "list", parse: parseNothing},
+		Map:           {name: "map", parse: parseNothing},
 	}
 }
 
@@ -115,11 +116,24 @@ func (k Kind) NeedsV3() bool { return kinds[k].needsV3 }
 // Parse reads a primitive from its text, exactly or not at all. The value may
 // share memory with text.
 func (f *Field) Parse(text []byte) (Value, error) {
-	if f.Nested() {
-		return Value{}, f.misfit(text, "")
-	}
-	return kinds[f.Kind].parse(f, text)
+	word, b, err := kinds[f.Kind].parse(f, text)
+	return Value{Word: word, Bytes: b}, err
 }
+
+// AppendParsed appends the value that Parse reads.
+func (v *Vector) AppendParsed(text []byte) error {
+	word, b, err := kinds[v.Field.Kind].parse(v.Field, text)
+	switch {
+	case err != nil:
+	case v.Field.InWords():
+		v.AppendWord(word)
+	default:
+		v.AppendBytes(b)
+	}
+	return err
+}
+
+func parseNothing(f *Field, text []byte) (int64, []byte, error) { return 0, nil, f.misfit(text, "") }
 
 // AppendText appends the text that Parse reads back as v, which is not null.
 func (f *Field) AppendText(dst []byte, v Value) []byte { return kinds[f.Kind].format(f, dst, v) }
@@ -148,29 +162,29 @@ func Excerpt(text []byte) string {
 	return strconv.Quote(string(text))
 }
 
-func parseBoolean(f *Field, text []byte) (Value, error) {
+func parseBoolean(f *Field, text []byte) (int64, []byte, error) {
 	switch string(text) {
 	case "true":
-		return Value{Word: 1}, nil
+		return 1, nil, nil
 	case "false":
-		return Value{}, nil
+		return 0, nil, nil
 	}
-	return Value{}, f.misfit(text, "write true or false")
+	return 0, nil, f.misfit(text, "write true or false")
 }
 
 func formatBoolean(_ *Field, dst []byte, v Value) []byte { return strconv.AppendBool(dst, v.Word != 0) }
 
-func parseFloat(f *Field, text []byte) (Value, error) {
+func parseFloat(f *Field, text []byte) (int64, []byte, error) {
 	if x, ok := shortFloat(text); ok && f.Kind == Double {
-		return Value{Word: FloatWord(x)}, nil
+		return FloatWord(x), nil, nil
 	}
 	x, err := strconv.ParseFloat(string(text), 8*kinds[f.Kind].width)
 	if errors.Is(err, strconv.ErrRange) {
-		return Value{}, f.misfit(text, errRange.Error())
+		return 0, nil, f.misfit(text, errRange.Error())
 	} else if err != nil {
-		return Value{}, f.misfit(text, errNotNumber.Error())
+		return 0, nil, f.misfit(text, errNotNumber.Error())
 	}
-	return Value{Word: FloatWord(x)}, nil
+	return FloatWord(x), nil, nil
 }
 
 func formatFloat(f *Field, dst []byte, v Value) []byte {
@@ -190,40 +204,36 @@ func formatFloat(f *Field, dst []byte, v Value) []byte {
 	return dst
 }
 
-func parseUnknown(f *Field, text []byte) (Value, error) {
-	return Value{}, f.misfit(text, "it holds only nulls")
-}
-
-func parseString(f *Field, text []byte) (Value, error) {
+func parseString(f *Field, text []byte) (int64, []byte, error) {
 	if !utf8.Valid(text) {
-		return Value{}, f.misfit(text, "it is not UTF-8")
+		return 0, nil, f.misfit(text, "it is not UTF-8")
 	}
-	return Value{Bytes: text}, nil
+	return 0, text, nil
 }
 
 func formatString(_ *Field, dst []byte, v Value) []byte { return append(dst, v.Bytes...) }
 
-func parseUUID(f *Field, text []byte) (Value, error) {
+func parseUUID(f *Field, text []byte) (int64, []byte, error) {
 	id, err := uuid.ParseBytes(text)
 	if err != nil {
-		return Value{}, f.misfit(text, "")
+		return 0, nil, f.misfit(text, "")
 	}
-	return Value{Bytes: id[:]}, nil
+	return 0, id[:], nil
 }
 
 func formatUUID(_ *Field, dst []byte, v Value) []byte {
 	return append(dst, uuid.UUID(v.Bytes).String()...)
 }
 
-func parseBase64(f *Field, text []byte) (Value, error) {
+func parseBase64(f *Field, text []byte) (int64, []byte, error) {
 	b, err := base64.StdEncoding.AppendDecode(nil, text)
 	if err != nil {
-		return Value{}, f.misfit(text, "it is not base64")
+		return 0, nil, f.misfit(text, "it is not base64")
 	}
 	if f.Kind == Fixed && len(b) != f.Size {
-		return Value{}, f.misfit(text, fmt.Sprintf("it holds %d bytes", len(b)))
+		return 0, nil, f.misfit(text, fmt.Sprintf("it holds %d bytes", len(b)))
 	}
-	return Value{Bytes: b}, nil
+	return 0, b, nil
 }
 
 func formatBase64(_ *Field, dst []byte, v Value) []byte {

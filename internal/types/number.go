@@ -109,18 +109,18 @@ func bigPowerOfTen(n int) *big.Int {
 	return new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(n)), nil)
 }
 
-func parseInteger(f *Field, text []byte) (Value, error) {
+func parseInteger(f *Field, text []byte) (int64, []byte, error) {
 	n, scale, ok := shortNumber(text)
 	if !ok || scale != 0 {
 		var err error
 		if n, err = longInteger(text); err != nil {
-			return Value{}, f.misfit(text, err.Error())
+			return 0, nil, f.misfit(text, err.Error())
 		}
 	}
 	if f.Kind == Int && (n < math.MinInt32 || n > math.MaxInt32) {
-		return Value{}, f.misfit(text, errRange.Error())
+		return 0, nil, f.misfit(text, errRange.Error())
 	}
-	return Value{Word: n}, nil
+	return n, nil, nil
 }
 
 func longInteger(text []byte) (int64, error) {
@@ -141,11 +141,14 @@ func longInteger(text []byte) (int64, error) {
 
 func formatInteger(_ *Field, dst []byte, v Value) []byte { return strconv.AppendInt(dst, v.Word, 10) }
 
-func parseDecimal(f *Field, text []byte) (Value, error) {
+func parseDecimal(f *Field, text []byte) (int64, []byte, error) {
 	if n, scale, ok := shortNumber(text); ok && scale <= f.Scale && f.Scale-scale <= maxWordDigits {
 		zeros := f.Scale - scale
 		if limit := powersOfTen[min(f.Precision, maxWordDigits)-zeros]; n < limit && n > -limit {
-			return f.DecimalOfWord(n * powersOfTen[zeros]), nil
+			if n *= powersOfTen[zeros]; f.InWords() {
+				return n, nil, nil
+			}
+			return 0, f.DecimalOfWord(n).Bytes, nil
 		}
 	}
 	n, err := scaledNumber(text, f.Scale)
@@ -153,9 +156,10 @@ func parseDecimal(f *Field, text []byte) (Value, error) {
 		err = errRange
 	}
 	if err != nil {
-		return Value{}, f.misfit(text, err.Error())
+		return 0, nil, f.misfit(text, err.Error())
 	}
-	return f.decimalOfBig(n), nil
+	v := f.decimalOfBig(n)
+	return v.Word, v.Bytes, nil
 }
 
 func formatDecimal(f *Field, dst []byte, v Value) []byte {

@@ -111,45 +111,45 @@ func parseOffset(zone []byte) (seconds int64, ok bool) {
 	return seconds, (zone[0] == '-' || zone[0] == '+') && uint64(hours) < 24 && uint64(minutes) < 60
 }
 
-func parseDate(f *Field, text []byte) (Value, error) {
+func parseDate(f *Field, text []byte) (int64, []byte, error) {
 	s, ok := ParseStamp(text)
 	if !ok || s.HasTime {
-		return Value{}, f.misfit(text, "write a date as YYYY-MM-DD")
+		return 0, nil, f.misfit(text, "write a date as YYYY-MM-DD")
 	}
-	return Value{Word: s.Seconds / secondsPerDay}, nil
+	return s.Seconds / secondsPerDay, nil, nil
 }
 
 func formatDate(f *Field, dst []byte, v Value) []byte {
 	return f.timeOf(v.Word).AppendFormat(dst, time.DateOnly)
 }
 
-func parseTime(f *Field, text []byte) (Value, error) {
+func parseTime(f *Field, text []byte) (int64, []byte, error) {
 	seconds, nanos, rest, ok := parseClock(text)
 	if !ok || len(rest) > 0 || nanos%1000 != 0 {
-		return Value{}, f.misfit(text, "write a time as hh:mm:ss, with at most six decimals")
+		return 0, nil, f.misfit(text, "write a time as hh:mm:ss, with at most six decimals")
 	}
-	return Value{Word: seconds*1e6 + nanos/1000}, nil
+	return seconds*1e6 + nanos/1000, nil, nil
 }
 
 func formatTime(_ *Field, dst []byte, v Value) []byte {
 	return time.UnixMicro(v.Word).UTC().AppendFormat(dst, "15:04:05.999999")
 }
 
-func parseTimestamp(f *Field, text []byte) (Value, error) {
+func parseTimestamp(f *Field, text []byte) (int64, []byte, error) {
 	s, ok := ParseStamp(text)
 	switch {
 	case !ok || !s.HasTime:
-		return Value{}, f.misfit(text, "write a timestamp as YYYY-MM-DDThh:mm:ss")
+		return 0, nil, f.misfit(text, "write a timestamp as YYYY-MM-DDThh:mm:ss")
 	case s.IsZoned && !f.Kind.Zoned():
-		return Value{}, f.misfit(text, "its offset from UTC would be lost")
+		return 0, nil, f.misfit(text, "its offset from UTC would be lost")
 	case !s.IsZoned && f.Kind.Zoned():
-		return Value{}, f.misfit(text, "it needs Z or an offset from UTC")
+		return 0, nil, f.misfit(text, "it needs Z or an offset from UTC")
 	}
 	word, err := s.In(f.Kind)
 	if err != nil {
-		return Value{}, f.misfit(text, err.Error())
+		return 0, nil, f.misfit(text, err.Error())
 	}
-	return Value{Word: word}, nil
+	return word, nil, nil
 }
 
 func formatTimestamp(f *Field, dst []byte, v Value) []byte {

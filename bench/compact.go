@@ -1,0 +1,53 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/nilas-io/nilas/bench/orders"
+	"github.com/nilas-io/nilas/snapshot"
+)
+
+// compact rewrites the whole of one table, at two sizes.
+func (b *bench) compact(ctx context.Context) error {
+	var peaks []int64
+	for _, events := range []int{b.size(5_000_000), 10 * b.size(5_000_000)} {
+		g, config := orders.New(b.seed), b.local()
+		if _, err := b.load(config, g, events, b.commitRows); err != nil {
+			return err
+		}
+		contenders := []contender{{fmt.Sprintf("nilas, sorting, %d events", events), undoing(ctx, config, g, func() (report, error) {
+			c, _, err := measure(b.command(config, "compact", "--full"))
+			return report{cost: c}, err
+		})}}
+		if len(peaks) == 0 {
+			contenders = append(contenders, contender{"iceberg-go RewriteDataFiles, not sorting", undoing(ctx, config, g, func() (report, error) {
+				return askChild("iceberg-go-compact", config.Warehouse, 0)
+			})})
+		}
+		r, err := b.race("row", g.Totals().Rows, contenders...)
+		if err = errors.Join(err, os.RemoveAll(config.Warehouse)); err != nil {
+			return err
+		}
+		if peaks = append(peaks, r[0].Peak); len(r) > 1 {
+			ratio("nilas's speed / iceberg-go's", r[1].Wall, r[0].Wall)
+		}
+	}
+	ratio("peak memory at ten times the input / before", peaks[1], peaks[0])
+	return nil
+}
+
+// undoing checks the table after some work on it, and then puts it back as it was.
+func undoing(ctx context.Context, config snapshot.Config, g *orders.Generator, work func() (report, error)) func() (report, error) {
+	return func() (report, error) {
+		saved := config.Warehouse + "-saved"
+		if err := os.CopyFS(saved, os.DirFS(config.Warehouse)); err != nil {
+			return report{}, err
+		}
+		r, err := work()
+		return r, errors.Join(cmp.Or(err, check(ctx, config, g.Totals())), os.RemoveAll(config.Warehouse), os.Rename(saved, config.Warehouse))
+	}
+}
