@@ -17,6 +17,7 @@ require (
 	github.com/johannesboyne/gofakes3 v1.4.0
 	github.com/parquet-go/parquet-go v0.34.1
 	github.com/rivo/uniseg v0.4.7
+	github.com/rogpeppe/go-internal v1.16.0
 	github.com/spf13/cobra v1.10.2
 	github.com/spf13/pflag v1.0.10
 	github.com/twmb/franz-go v1.22.5

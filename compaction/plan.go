@@ -182,7 +182,7 @@ func worthMerging(small, anyway []candidate) []candidate {
 	count := 0
 	for i, c := range small {
 		size := max(c.liveBytes(), tinyBytes)
-		if total += size; total >= growth*size && (i+1 >= mergeFiles || len(anyway) > 0) {
+		if total += size; total >= growth*size && (i+1 >= mergeFiles || len(anyway) > 0) || size == tinyBytes && len(anyway) > 0 {
 			count = i + 1
 		}
 	}

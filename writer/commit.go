@@ -92,9 +92,9 @@ func (c *committer) revert() {
 	c.resolution, c.applied = nil, 0
 }
 
-// ErrKeyChanged reports that the key's or the ordering column's type was changed
-// while a commit was being written.
-var ErrKeyChanged = errors.New("the type of its key or ordering column has just been changed")
+// ErrOvertaken reports a commit that did not land, because the table changed in
+// a way that calls for its rows to be written afresh.
+var ErrOvertaken = errors.New("the commit was overtaken")
 
 // resolve brings the resolution up to date with head and the segments.
 func (c *committer) resolve(ctx context.Context, head *snapshot.View) (err error) {
@@ -137,7 +137,7 @@ func (c *committer) resolve(ctx context.Context, head *snapshot.View) (err error
 	}
 	for ; c.applied < len(c.segments); c.applied++ {
 		if !c.segments[c.applied].columns.sameLayout(columns) {
-			return c.blame(ErrKeyChanged)
+			return c.blame(fmt.Errorf("%w: the type of the key or the ordering column has been changed", ErrOvertaken))
 		}
 		if err := c.resolution.apply(ctx, c.segments[c.applied]); err != nil {
 			return err
@@ -255,7 +255,7 @@ func (c *committer) define(head *snapshot.View, change *snapshot.Change) (schema
 	for _, s := range c.segments {
 		if drafts := s.schema.Drafts(); drafts != nil {
 			if schema, err = types.Evolve(schema, drafts, &lastID); err != nil {
-				return nil, nil, err
+				return nil, nil, fmt.Errorf("%w: %w", ErrOvertaken, err)
 			}
 		}
 	}
@@ -298,7 +298,7 @@ func (c *committer) addFiles(ctx context.Context, head *snapshot.View, change *s
 		}
 		return err
 	}); err != nil {
-		return fmt.Errorf("writing the commit's files again: %v", err) //nolint:errorlint // not to be retried: some now have the new IDs
+		return c.blame(fmt.Errorf("%w: its files had to be written again, which failed: %v", ErrOvertaken, err)) //nolint:errorlint // not to be retried: some now have the new IDs
 	}
 	s.schema, s.columns = relabelled, columns
 	for _, f := range s.files {

@@ -50,7 +50,7 @@ func Kafka(ctx context.Context, config Config, stream Stream) (summary Summary, 
 				config.Log.Info("paused; nilas resume carries on", "table", config.Table.Name)
 			}
 			d.saidPaused, d.connected, failures = true, true, 1
-		case errors.Is(err, errFenced) || errors.Is(err, writer.ErrKeyChanged):
+		case errors.Is(err, errFenced) || errors.Is(err, writer.ErrOvertaken):
 			config.Log.Warn("starting again from the table's position", "cause", err)
 		case errors.Is(err, storage.ErrUnavailable) && d.connected: // at the start, it is more likely a wrong address
 			config.Log.Warn("waiting out a failure", "error", err)

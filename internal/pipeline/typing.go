@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -112,8 +113,11 @@ func (r *run) take(j *job) (full bool, err error) {
 	case j.err != nil || len(j.schema.Children) == 0:
 		err = r.retype(j)
 	default:
-		t.sawUntyped = t.sawUntyped || t.holding && j.decoder.SawUntyped
-		err = r.write(j)
+		// A stream might wait for ever to learn what is in an empty list, so only files are held for that.
+		if j.decoder.SawUntyped && (t.holding || r.topic == "") {
+			t.sawUntyped, err = true, r.hold()
+		}
+		err = cmp.Or(err, r.write(j))
 	}
 	if err != nil || !t.holding {
 		j.chunk.Release()
@@ -126,7 +130,7 @@ func (r *run) take(j *job) (full bool, err error) {
 
 // retype surveys a chunk that the schema does not fit, and decodes it again if
 // the schema has only to grow.
-func (r *run) retype(j *job) (err error) {
+func (r *run) retype(j *job) error {
 	t := &r.typing
 	if err := t.seen.Observe(j.chunk); err != nil {
 		return located(j.chunk, err)
@@ -138,11 +142,8 @@ func (r *run) retype(j *job) (err error) {
 	if schema.Equal(j.schema) && len(schema.Children) > 0 {
 		return r.write(j) // the record is simply bad
 	}
-	if !t.holding {
-		if t.mark, err = r.writer.Mark(); err != nil {
-			return err
-		}
-		t.holding = true
+	if err := r.hold(); err != nil {
+		return err
 	}
 	if t.sawUntyped || !keepsTypes(schema, j.schema) || r.missingColumn(schema) != nil {
 		t.survey.Store(t.seen)
@@ -152,6 +153,14 @@ func (r *run) retype(j *job) (err error) {
 	r.work(j)
 	t.sawUntyped = j.decoder.SawUntyped
 	return r.write(j)
+}
+
+func (r *run) hold() (err error) {
+	if t := &r.typing; !t.holding {
+		t.holding = true
+		t.mark, err = r.writer.Mark()
+	}
+	return err
 }
 
 func (r *run) inferred() (*types.Field, error) {
