@@ -173,16 +173,15 @@ func TestANightlyCorrectionUnderLiveUpdates(t *testing.T) {
 		l.Run(nil, "tag", "night")
 
 		// The file corrects the flagged rows at old versions, lacks some, and has new ones.
-		keyOf := func(row model.Row) string { return model.Canonical([]any{row[h.Key[0]], row[h.Key[len(h.Key)-1]]}) }
 		atNight, corrected := h.Rows(), map[string]model.Row{}
 		for i, row := range atNight {
 			if row["flag"] == true && i%3 > 0 {
-				corrected[keyOf(row)] = maps.Clone(row)
+				corrected[h.KeyOf(row)] = maps.Clone(row)
 			}
 		}
 		for range 30 {
 			key := h.RandomKey()
-			corrected[keyOf(key)] = key
+			corrected[h.KeyOf(key)] = key
 		}
 		for _, row := range corrected {
 			row["flag"], row["small"], row["version"] = true, model.Int(-1), model.Int(-10)

@@ -33,7 +33,8 @@ type entry struct {
 // DeleteColumn being "d" marks a record as a delete.
 const DeleteColumn = "op"
 
-func (t *Table) keyOf(row Row) string {
+// KeyOf spells a row's key.
+func (t *Table) KeyOf(row Row) string {
 	var key []any
 	for _, name := range t.Key {
 		key = append(key, row[name])
@@ -53,20 +54,20 @@ func (t *Table) Apply(record Row) {
 	if record[DeleteColumn] == "d" {
 		next.row = nil
 	}
-	if old, known := t.entries[t.keyOf(record)]; !known || next.version >= old.version {
+	if old, known := t.entries[t.KeyOf(record)]; !known || next.version >= old.version {
 		t.set(record, next)
 	}
 }
 
 func (t *Table) set(key Row, e entry) {
-	if t.entries[t.keyOf(key)] = e; t.Changed != nil {
-		t.Changed[t.keyOf(key)] = true
+	if t.entries[t.KeyOf(key)] = e; t.Changed != nil {
+		t.Changed[t.KeyOf(key)] = true
 	}
 }
 
 // Remove takes a delete that has no version.
 func (t *Table) Remove(key Row) {
-	if old, known := t.entries[t.keyOf(key)]; known && old.row != nil {
+	if old, known := t.entries[t.KeyOf(key)]; known && old.row != nil {
 		t.set(key, entry{version: old.version})
 	}
 }
@@ -79,12 +80,12 @@ func (t *Table) Correct(before, replacements []Row, inScope func(Row) bool) {
 	changed, had := t.Changed, map[string]bool{}
 	t.Changed = nil
 	for _, row := range before {
-		if had[t.keyOf(row)] = true; inScope(row) && !changed[t.keyOf(row)] {
+		if had[t.KeyOf(row)] = true; inScope(row) && !changed[t.KeyOf(row)] {
 			t.Remove(row)
 		}
 	}
 	for _, row := range replacements {
-		if key := t.keyOf(row); !changed[key] || t.OrderBy == "" && !had[key] && t.entries[key].row == nil {
+		if key := t.KeyOf(row); !changed[key] || t.OrderBy == "" && !had[key] && t.entries[key].row == nil {
 			delete(t.entries, key)
 			t.Apply(row)
 		}
