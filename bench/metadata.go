@@ -98,7 +98,7 @@ func addFiles(ctx context.Context, config snapshot.Config, files int) (err error
 			change := &snapshot.Change{Reason: "benchmark"}
 			for i := done; i < min(done+10_000, files); i++ {
 				like, shard := set.Data()[0], types.Value{Word: int64(i / filesPerPartition)}
-				f := &mor.File{Format: like.Format, Path: head.NewPath(snapshot.DataFolder, "parquet"), Rows: like.Rows, Size: like.Size, Columns: slices.Clone(like.Columns)}
+				f := &mor.File{Format: like.Format, Path: head.NewPath(snapshot.DataFile), Rows: like.Rows, Size: like.Size, Columns: slices.Clone(like.Columns)}
 				bound := head.Schema.Children[0].AppendBinary(nil, shard)
 				f.Partition, f.Columns[0].Lower, f.Columns[0].Upper = head.Spec.Partition([]types.Value{shard}), bound, bound
 				change.Added = append(change.Added, f)

@@ -105,7 +105,7 @@ func (o *output) encode(rows *types.Vector, partition types.Partition) (err erro
 	}
 	if o.file == nil {
 		layout := mor.Layout{Schema: o.shape.stored, Partition: partition, Keys: o.shape.keys}
-		if o.file, err = mor.Create(o.ctx, o.view.Source.Store, o.view.NewPath(snapshot.DataFolder, "parquet"), layout); err != nil {
+		if o.file, err = mor.Create(o.ctx, o.view.Source.Store, o.view.NewPath(snapshot.DataFile), layout); err != nil {
 			return err
 		}
 		o.filed = partition

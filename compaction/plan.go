@@ -25,13 +25,13 @@ import (
 )
 
 const (
-	// Files are merged when there are at least mergeFiles, and the result is at
-	// least growth times the largest. So a row is rewritten about log3 of (target
-	// size / first size) times, whatever the commits' sizes.
+	// Small files are merged when the result is at least growth times the largest,
+	// so a row is rewritten about log6 of (target size / first size) times.
+	growth = 6
+	// Below this size a file costs more to open than to rewrite, and mergeFiles
+	// of them are merged whatever their sizes.
+	tinyBytes  = 64 << 10
 	mergeFiles = 4
-	growth     = 3
-	// Below this size a file costs more to open than to rewrite.
-	tinyBytes = 256 << 10
 	// groupRows bounds what a rewrite must remember of where each row went.
 	groupRows = 16 << 20
 
@@ -44,7 +44,8 @@ const (
 // A Policy is all that Plan knows besides the files.
 type Policy struct {
 	TargetBytes int64
-	DeadShare   float64
+	// DeadShare is how much of a partition may be dead.
+	DeadShare float64
 	// Full asks for every partition to be rewritten, unless nothing would change.
 	Full bool
 	// ExpireBefore, unless zero, drops the partitions that end by then.
@@ -75,6 +76,8 @@ type candidate struct {
 	dead     int64
 	equality bool
 }
+
+func (c candidate) exceeds(share float64) bool { return float64(c.dead) >= share*float64(c.Rows) }
 
 func (c candidate) liveBytes() int64 {
 	return int64(float64(c.Size) * float64(c.Rows-c.dead) / float64(max(c.Rows, 1)))
@@ -143,11 +146,17 @@ func planPartition(all []candidate, shared int, policy Policy) []Group {
 		return []Group{g}
 	}
 	oldSpec := partition.Spec.Stored.ID() != policy.Spec.Stored.ID()
+	// Waiting until the partition as a whole is due spares readers nearly as much
+	// as rewriting each file at its own share would, and rewrites a third less.
+	dirtyShare := max(policy.DeadShare, 0.5)
+	if whole := newGroup(all, ""); float64(whole.DeadRows) >= policy.DeadShare*float64(whole.Rows) {
+		dirtyShare = policy.DeadShare * 0.87
+	}
 	var chosen, small []candidate
 	var deadRows int64
 	for _, c := range all {
 		switch compacted := c.Sequence != c.FileSequence; {
-		case c.equality || float64(c.dead) >= policy.DeadShare*float64(c.Rows):
+		case c.equality || c.exceeds(dirtyShare):
 			chosen, deadRows = append(chosen, c), deadRows+c.dead
 		case policy.Full && (c.dead > 0 || oldSpec || !compacted):
 			chosen = append(chosen, c)
@@ -164,7 +173,7 @@ func planPartition(all []candidate, shared int, policy Policy) []Group {
 	if len(chosen) == 0 && shared >= mergeFiles {
 		return []Group{{Partition: partition, Reason: fmt.Sprintf("%d position-delete files", shared), Urgent: shared > urgentFiles}}
 	}
-	groups := pack(chosen, policy)
+	groups := pack(chosen, dirtyShare, policy)
 	for i := range groups {
 		groups[i].Urgent = len(chosen) > urgentFiles || deadRows > urgentDeadRows || shared > urgentFiles
 	}
@@ -181,8 +190,8 @@ func worthMerging(small, anyway []candidate) []candidate {
 	}
 	count := 0
 	for i, c := range small {
-		size := max(c.liveBytes(), tinyBytes)
-		if total += size; total >= growth*size && (i+1 >= mergeFiles || len(anyway) > 0) || size == tinyBytes && len(anyway) > 0 {
+		size := c.liveBytes()
+		if total += size; (total >= growth*size || size <= tinyBytes) && (i+1 >= mergeFiles || len(anyway) > 0) {
 			count = i + 1
 		}
 	}
@@ -191,14 +200,14 @@ func worthMerging(small, anyway []candidate) []candidate {
 
 // pack splits files into groups that each make about one file of the target
 // size. Files of about one age stay together, which keeps rising keys apart.
-func pack(chosen []candidate, policy Policy) (groups []Group) {
+func pack(chosen []candidate, dirtyShare float64, policy Policy) (groups []Group) {
 	slices.SortFunc(chosen, func(a, b candidate) int { return snapshot.OldToNew(a.File, b.File) })
 	for len(chosen) > 0 {
 		n, bytes, rows := 1, chosen[0].liveBytes(), chosen[0].Rows
 		for ; n < len(chosen) && bytes+chosen[n].liveBytes() <= policy.TargetBytes && rows+chosen[n].Rows <= groupRows; n++ {
 			bytes, rows = bytes+chosen[n].liveBytes(), rows+chosen[n].Rows
 		}
-		if g := newGroup(chosen[:n], ""); g.explain(chosen[:n], policy) {
+		if g := newGroup(chosen[:n], ""); g.explain(chosen[:n], dirtyShare, policy) {
 			groups = append(groups, g)
 		}
 		chosen = chosen[n:]
@@ -215,10 +224,10 @@ func newGroup(candidates []candidate, reason string) Group {
 }
 
 // explain gives the group its reason, and reports whether it has one.
-func (g *Group) explain(candidates []candidate, policy Policy) bool {
+func (g *Group) explain(candidates []candidate, dirtyShare float64, policy Policy) bool {
 	dirty := 0
 	for _, c := range candidates {
-		if float64(c.dead) >= policy.DeadShare*float64(c.Rows) {
+		if c.exceeds(dirtyShare) {
 			dirty++
 		}
 	}
@@ -226,7 +235,7 @@ func (g *Group) explain(candidates []candidate, policy Policy) bool {
 	case slices.ContainsFunc(candidates, func(c candidate) bool { return c.equality }):
 		g.Reason = "equality deletes"
 	case dirty > 0:
-		g.Reason = fmt.Sprintf("%d of %d files are at least %.0f%% dead", dirty, len(candidates), 100*policy.DeadShare)
+		g.Reason = fmt.Sprintf("%d of %d files are at least %.0f%% dead", dirty, len(candidates), 100*dirtyShare)
 	case len(candidates) > 1:
 		g.Reason = fmt.Sprintf("%d small files", len(candidates))
 	case policy.Full && (first.dead > 0 || first.Sequence == first.FileSequence || g.Partition.Spec.Stored.ID() != policy.Spec.Stored.ID()):

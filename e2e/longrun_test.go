@@ -105,7 +105,8 @@ func TestEverythingLevelsOff(t *testing.T) {
 			runtime.GC()
 			runtime.GC() // which empties the pools
 			runtime.ReadMemStats(&memory)
-			s.heap, samples = int64(memory.HeapAlloc), append(samples, s)
+			s.heap = int64(memory.HeapAlloc)
+			samples = append(samples, s)
 			t.Logf("day %2d: commit %s, metadata %d KB, %d files, %.1f MB stored for %.1f MB live, heap %d MB",
 				day+1, s.commitTime.Round(10*time.Microsecond), s.metadata>>10, s.files, float64(s.stored)/1e6, float64(s.live)/1e6, s.heap>>20)
 		}

@@ -125,8 +125,8 @@ func TestCleanUpTakesOnlyWhatIsCertainlyGarbage(t *testing.T) {
 		l.Ingest(rowsOf(pairs(0, 4, 1))...)
 		head := l.Head()
 		folder := Must(storage.LocalPath(head.Location()))
-		crashed := Must(storage.LocalPath(head.NewPath(snapshot.DataFolder, "parquet")))
-		strangers := []string{folder + "/data/00000-spark-at-work.parquet", folder + "/data/nilas-0123456789ab-1-2.parquet", folder + "/metadata/00000-other.metadata.json"}
+		crashed := Must(storage.LocalPath(head.NewPath(snapshot.DataFile)))
+		strangers := []string{folder + "/data/00000-spark-at-work.parquet", folder + "/data/00000000-0001-4000-8000-000000000000.parquet", folder + "/metadata/00000-other.metadata.json"}
 		for _, path := range append(strangers, crashed) {
 			Check(t, os.WriteFile(path, []byte("{}"), 0o600))
 		}
@@ -152,7 +152,7 @@ func TestStatisticsAndATagMadeDuringExpirySurvive(t *testing.T) {
 		tagged := l.Ingest(rowsOf(pairs(0, 2, 2))...).SnapshotID
 		untagged := l.Ingest(rowsOf(pairs(0, 2, 3))...).SnapshotID
 		l.Ingest(rowsOf(pairs(0, 2, 4))...)
-		statistics := l.Head().NewPath(snapshot.DataFolder, "stats")
+		statistics := l.Head().NewPath(snapshot.DataFile)
 		Check(t, storage.Put(t.Context(), storage.Local{}, statistics, []byte("PFA1")))
 		otherEngineUpdates(l, table.NewSetStatisticsUpdate(table.StatisticsFile{SnapshotID: described, StatisticsPath: statistics}))
 		time.Sleep(time.Hour)
@@ -195,7 +195,7 @@ func TestTombstonesLastAWeekAndThenGo(t *testing.T) {
 		l.Ingest(rowsOf(pairs(0, 40, 4))...)
 		l.Expect(rowsOf([]pair{{100, 1}}))
 		aWeekPasses(l)
-		if aWeekPasses(l); l.Status().Tombstones != 0 || countFiles(l, "_nilas", ".parquet") != 0 {
+		if aWeekPasses(l); l.Status().Tombstones != 0 || countFiles(l, "_nilas", ".parquet") != 1 /* the ledger */ {
 			t.Fatal(filesIn(l))
 		}
 	})

@@ -2,13 +2,15 @@ package mor
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"io"
 	"math/bits"
+	"slices"
 	"strconv"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -22,6 +24,7 @@ import (
 // Deletion vectors are framed here, not by iceberg-go, whose bitmap goes to and
 // from a Mask only one position at a time. A blob is a length, a magic number, a
 // count of 32-bit bitmaps, each one's high bits and content, and a checksum.
+const vectorFraming = 4 + 4 + 8 + 4 + 4
 
 // positionFieldID is that of the reserved column _pos.
 const positionFieldID = 2147483645
@@ -32,64 +35,67 @@ type Deletion struct {
 	Rows *Mask
 }
 
+const puffinMagic = "PFA1"
+
 // WriteVectors writes a Puffin file of one vector for each data file.
+//
+// The vectors go from short to long, with a spare byte between equals. DuckDB
+// 1.5 lets a read run on into a gap that is no longer than the read itself, and
+// then takes the earlier vector for the one in the gap.
 func WriteVectors(ctx context.Context, store storage.Creator, path string, deletions []Deletion) (_ []*File, err error) {
 	defer blame(path, &err)
-	file, err := store.Create(ctx, path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Abort()
-	var blob bytes.Buffer
-	out := &countingWriter{Writer: file}
-	w, err := puffin.NewWriter(out)
-	if err != nil {
-		return nil, err
-	}
-	files := make([]*File, len(deletions))
+	files, bitmaps := make([]*File, len(deletions)), map[*File]*roaring.Bitmap{}
 	for i, d := range deletions {
 		bitmap := roaring.FromDense(d.Rows.words, false)
 		if d.Rows.Count() > 60*len(d.Rows.words) { // runs are worth looking for only where nearly all rows are dead
 			bitmap = bitmap.Clone()
 			bitmap.RunOptimize()
 		}
-		blob.Reset()
-		header := binary.BigEndian.AppendUint32(nil, uint32(16+bitmap.GetSerializedSizeInBytes()))
-		header = binary.LittleEndian.AppendUint32(header, dv.DVMagicNumber)
-		blob.Write(binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint64(header, 1), 0))
-		if _, err := bitmap.WriteTo(&blob); err != nil {
-			return nil, err
-		}
-		blob.Write(binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE(blob.Bytes()[4:])))
-		placed, err := w.AddBlob(puffin.BlobMetadataInput{
-			Type: puffin.BlobTypeDeletionVector, SnapshotID: -1, SequenceNumber: -1, Fields: []int32{positionFieldID},
-			Properties: map[string]string{"cardinality": strconv.Itoa(d.Rows.Count()), "referenced-data-file": d.Data.Path},
-		}, blob.Bytes())
-		if err != nil {
-			return nil, err
-		}
 		files[i] = &File{
 			Content: iceberg.EntryContentPosDeletes, Format: iceberg.PuffinFile, Path: path, Partition: d.Data.Partition,
-			Rows: int64(d.Rows.Count()), Target: d.Data.Path, Offset: placed.Offset, Length: placed.Length,
+			Rows: int64(d.Rows.Count()), Target: d.Data.Path, Length: int64(bitmap.GetSerializedSizeInBytes()) + vectorFraming,
 		}
+		bitmaps[files[i]] = bitmap
 	}
-	if err := w.Finish(); err != nil {
+	slices.SortStableFunc(files, func(a, b *File) int { return cmp.Compare(a.Length, b.Length) })
+
+	out := chunkBuffers.Get()
+	defer chunkBuffers.Put(out)
+	out.Reset()
+	out.WriteString(puffinMagic)
+	var footer puffin.Footer
+	for i, f := range files {
+		if i > 0 && files[i-1].Length == f.Length {
+			out.WriteByte(0)
+		}
+		f.Offset = int64(out.Len())
+		if err := appendVector(out, bitmaps[f], f.Length); err != nil {
+			return nil, err
+		}
+		footer.Blobs = append(footer.Blobs, puffin.BlobMetadata{
+			Type: puffin.BlobTypeDeletionVector, SnapshotID: -1, SequenceNumber: -1, Fields: []int32{positionFieldID}, Offset: f.Offset, Length: f.Length,
+			Properties: map[string]string{"cardinality": strconv.FormatInt(f.Rows, 10), "referenced-data-file": f.Target},
+		})
+	}
+	described, err := json.Marshal(footer)
+	if err != nil {
 		return nil, err
 	}
+	const noFlags = "\x00\x00\x00\x00"
+	out.Write(append(binary.LittleEndian.AppendUint32(append([]byte(puffinMagic), described...), uint32(len(described))), noFlags+puffinMagic...))
 	for _, f := range files {
-		f.Size = out.size
+		f.Size = int64(out.Len())
 	}
-	return files, file.Close()
+	return files, storage.Put(ctx, store, path, out.Bytes())
 }
 
-type countingWriter struct {
-	io.Writer
-	size int64
-}
-
-func (w *countingWriter) Write(p []byte) (int, error) {
-	w.size += int64(len(p))
-	return w.Writer.Write(p)
+func appendVector(out *bytes.Buffer, bitmap *roaring.Bitmap, length int64) error {
+	out.Write(binary.BigEndian.AppendUint32(nil, uint32(length-8)))
+	start := out.Len()
+	out.Write(binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint32(nil, dv.DVMagicNumber), 1), 0))
+	_, err := bitmap.WriteTo(out)
+	out.Write(binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE(out.Bytes()[start:])))
+	return err
 }
 
 func (s *Source) readVector(ctx context.Context, vector, data *File) (_ *Mask, err error) {

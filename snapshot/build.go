@@ -194,9 +194,10 @@ func (t *Table) pinView(head *View) *View {
 // addSnapshot stages the manifests and the list of a child of base.
 func (b *builder) addSnapshot(ctx context.Context, base *View, added, removed []*mor.File, millis int64) (*table.Snapshot, []*Manifest, error) {
 	b.sequence++
+	id := 1 + rand.Int64N(math.MaxInt64)
 	s := &table.Snapshot{
-		SnapshotID: 1 + rand.Int64N(math.MaxInt64), SequenceNumber: b.sequence, TimestampMs: millis, SchemaID: &b.layout.schemas[0].stored.ID,
-		ManifestList: b.head.NewPath(metadataFolder, "avro"), Summary: summarise(base.Snapshot, added, removed),
+		SnapshotID: id, SequenceNumber: b.sequence, TimestampMs: millis, SchemaID: &b.layout.schemas[0].stored.ID,
+		ManifestList: b.head.NewPath(listFile(id)), Summary: summarise(base.Snapshot, added, removed),
 	}
 	if base.Snapshot != nil {
 		s.ParentSnapshotID = &base.Snapshot.SnapshotID

@@ -2,10 +2,6 @@ package snapshot
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io/fs"
 	"path"
 	"slices"
 	"strconv"
@@ -34,15 +30,6 @@ const (
 	cutoffProperty = "nilas.clean.cutoff"
 	ledgerProperty = "nilas.clean.ledger"
 )
-
-// A ledger is clean-up's memory. Losing it only delays deletions. Paths are
-// relative to the table's location.
-type ledger struct {
-	// Unreached says when each candidate was recorded, in milliseconds.
-	Unreached map[string]int64 `json:"unreached"`
-	// Adopted are other engines' files that a snapshot reached.
-	Adopted []string `json:"adopted"`
-}
 
 func (v *View) cutoff() time.Time { return time.UnixMilli(v.properties.GetInt64(cutoffProperty, 0)) }
 
@@ -91,7 +78,7 @@ func (c *Committer) Clean(ctx context.Context, options CleanOptions) (done Clean
 		if err != nil {
 			return done, err
 		}
-		done.Waiting = int64(len(s.next.Unreached))
+		done.Waiting = int64(len(s.next.unreached))
 	}
 	return done, nil
 }
@@ -131,7 +118,7 @@ func (c *Committer) survey(ctx context.Context, grace time.Duration) (*survey, e
 	if err != nil {
 		return nil, err
 	}
-	s := &survey{view: view, now: now, cutoff: now.Add(-grace), next: ledger{Unreached: map[string]int64{}}}
+	s := &survey{view: view, now: now, cutoff: now.Add(-grace), next: newLedger()}
 	pins, err := c.table.pinView(view).FileSet(ctx, nil)
 	if err != nil {
 		return nil, err
@@ -148,8 +135,8 @@ func (c *Committer) survey(ctx context.Context, grace time.Duration) (*survey, e
 		relative, name := strings.TrimPrefix(entry.Location, head.Location()+"/"), path.Base(entry.Location)
 		made, ours := view.madeAt(name)
 		_, inUse := reached[name]
-		_, adopted := slices.BinarySearch(old.Adopted, relative)
-		since, recorded := old.Unreached[relative]
+		adopted := old.adopted[relative]
+		since, recorded := old.unreached[relative]
 		switch {
 		case strings.HasSuffix(name, ".metadata.json"):
 			if n := metadataNumber(name); !inUse && view.Settings.DropsMetadata && n >= 0 && n < metadataNumber(view.location) {
@@ -158,44 +145,21 @@ func (c *Committer) survey(ctx context.Context, grace time.Duration) (*survey, e
 		case inUse:
 			s.worthACommit = s.worthACommit || recorded // it was committed just in time; its record must go
 			if !ours && reached.has(head.Location(), relative) {
-				s.next.Adopted, s.worthACommit = append(s.next.Adopted, relative), s.worthACommit || !adopted
+				s.next.adopted[relative], s.worthACommit = true, s.worthACommit || !adopted
 			}
-		case name == view.properties[ledgerProperty]:
+		case name == path.Base(view.ledgerFile().Path):
 		case recorded && !pinned[name] && !time.UnixMilli(since).After(s.cutoff):
 			s.due = append(s.due, entry)
 		case recorded:
-			s.next.Unreached[relative] = since
+			s.next.unreached[relative] = since
 		case adopted || ours && made.Before(s.cutoff):
 			// Each commit leaves a list behind, so lists alone must not call for one.
-			s.next.Unreached[relative], fresh = now.UnixMilli(), fresh+1
+			s.next.unreached[relative], fresh = now.UnixMilli(), fresh+1
 			s.worthACommit = s.worthACommit || path.Ext(name) != ".avro" || fresh > 64
 		}
 	}
-	slices.Sort(s.next.Adopted)
 	s.worthACommit = s.worthACommit || len(s.unpinned) > 0
 	return s, nil
-}
-
-func (v *View) readLedger(ctx context.Context) (l ledger, err error) {
-	name := v.properties[ledgerProperty]
-	if name == "" {
-		return l, nil
-	}
-	location := v.ledgerLocation(name)
-	data, err := v.Source.Store.Get(ctx, location)
-	if errors.Is(err, fs.ErrNotExist) {
-		return l, nil
-	} else if err != nil {
-		return l, err
-	}
-	if err := json.Unmarshal(data, &l); err != nil {
-		return l, damaged(location, fmt.Sprint(err, "; clean-up starts afresh if it is deleted"))
-	}
-	return l, nil
-}
-
-func (v *View) ledgerLocation(name string) string {
-	return v.Location() + "/" + string(PrivateFolder) + "/" + path.Base(name)
 }
 
 func (s *survey) delete(ctx context.Context, done *Cleaned) error {
@@ -232,7 +196,7 @@ func (v *View) wroteMetadata(ctx context.Context, file storage.Entry) bool {
 // record commits the new ledger and the cut-off. It takes a snapshot to do so,
 // since only a snapshot makes a writer that has not seen the cut-off lose its race.
 func (c *Committer) record(ctx context.Context, s *survey, purge bool) error {
-	if !s.worthACommit && (!purge || len(s.next.Unreached) == 0) || s.view.Snapshot == nil {
+	if !s.worthACommit && (!purge || len(s.next.unreached) == 0) || s.view.Snapshot == nil {
 		return nil
 	}
 	previous := s.view.properties[ledgerProperty]
@@ -241,16 +205,16 @@ func (c *Committer) record(ctx context.Context, s *survey, purge bool) error {
 		if err != nil || head.properties[ledgerProperty] != previous || state.Paused { // another worker has been quicker
 			return nil, err
 		}
-		location, cutoff := head.NewPath(PrivateFolder, "json"), max(s.cutoff.UnixMilli(), head.cutoff().UnixMilli())
+		location, cutoff := head.NewPath(PrivateFile), max(s.cutoff.UnixMilli(), head.cutoff().UnixMilli())
 		change := &Change{
 			Reason: "clean-up", State: state, Rewrite: true, Unpinned: s.unpinned, ExpireAll: purge,
-			Properties: map[string]string{ledgerProperty: path.Base(location), cutoffProperty: strconv.FormatInt(cutoff, 10)},
+			Properties: map[string]string{cutoffProperty: strconv.FormatInt(cutoff, 10)},
 		}
-		data, err := json.Marshal(s.next)
-		return change, errors.Join(err, storage.Put(ctx, &change.Stage, location, data))
+		change.Properties[ledgerProperty], err = s.next.write(ctx, &change.Stage, location)
+		return change, err
 	})
 	if err == nil && result.Exact && previous != "" {
-		err = c.table.Store().Remove(ctx, s.view.ledgerLocation(previous))
+		err = c.table.Store().Remove(ctx, s.view.ledgerFile().Path)
 	}
 	return err
 }

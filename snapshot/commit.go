@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"math/rand/v2"
+	"strings"
 	"time"
 
 	"github.com/apache/iceberg-go/table"
@@ -238,6 +240,9 @@ func (a *attempts) landed(head *View) (bool, error) {
 
 // recover waits before the next attempt, or returns the error if there should be none.
 func (a *attempts) recover(ctx context.Context, base *View, err error) error {
+	if refused, ok := errors.AsType[*fs.PathError](err); ok && errors.Is(err, fs.ErrPermission) && strings.HasSuffix(refused.Path, ".puffin") && !a.table.refusesPuffin.Swap(true) {
+		return nil
+	}
 	lost := errors.Is(err, table.ErrCommitFailed)
 	if !lost && errors.As(err, new(swapError)) && ctx.Err() == nil {
 		// Catalogs report a lost race in many ways; a changed table is the proof.

@@ -25,7 +25,11 @@ func (c *Change) AddDeletes(ctx context.Context, head *View, deletions []mor.Del
 		return nil
 	}
 	if head.FormatVersion() >= 3 {
-		vectors, err := mor.WriteVectors(ctx, &c.Stage, head.NewPath(DataFolder, "puffin"), deletions)
+		kind := vectorFile
+		if head.Table.refusesPuffin.Load() {
+			kind = fallbackVectorFile
+		}
+		vectors, err := mor.WriteVectors(ctx, &c.Stage, head.NewPath(kind), deletions)
 		c.Added = append(c.Added, vectors...)
 		return err
 	}
@@ -34,7 +38,7 @@ func (c *Change) AddDeletes(ctx context.Context, head *View, deletions []mor.Del
 		groups[group(d.Data)] = append(groups[group(d.Data)], d)
 	}
 	files, err := parallel.Map(ctx, parallel.Cores(), slices.Collect(maps.Values(groups)), func(ctx context.Context, d []mor.Deletion) (*mor.File, error) {
-		return mor.WritePositions(ctx, &c.Stage, head.NewPath(DataFolder, "parquet"), d)
+		return mor.WritePositions(ctx, &c.Stage, head.NewPath(DataFile), d)
 	})
 	c.Added = append(c.Added, files...)
 	return err

@@ -180,7 +180,7 @@ func (b *builder) writeManifest(ctx context.Context, s *table.Snapshot, entries 
 	if err := w.Close(); err != nil {
 		return nil, err
 	}
-	path := b.head.NewPath(metadataFolder, "avro")
+	path := b.head.NewPath(manifestFile)
 	described, err := w.ToManifestFile(path, int64(out.Len()))
 	return &Manifest{ManifestFile: described, files: files}, errors.Join(err, storage.Put(ctx, &b.change.Stage, path, out.Bytes()))
 }

@@ -58,7 +58,7 @@ func (s *Settings) tunables() []tunable {
 	return []tunable{
 		{"nilas.tombstones.keep", "7d", &s.TombstoneLife},
 		{"nilas.ttl", "0", &s.TimeToLive},
-		{"nilas.compaction.dead-share", "0.2", &s.DeadShare},
+		{"nilas.compaction.dead-share", "0.23", &s.DeadShare},
 		{"nilas.history.window", "30m", &s.Window},
 		{"nilas.history.max-snapshots", "100", &s.MaxSnapshots},
 		{"nilas.history.hourly-tags", "24", &s.HourlyTags},

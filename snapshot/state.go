@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path"
 	"slices"
 	"time"
 
@@ -85,7 +84,7 @@ func (s Settings) LiveTombstones(files []TombstoneFile) []TombstoneFile {
 
 // TombstoneFile describes a tombstone file for reading.
 func (v *View) TombstoneFile(t TombstoneFile) *mor.File {
-	return &mor.File{Format: iceberg.ParquetFile, Path: v.Location() + "/" + string(PrivateFolder) + "/" + path.Base(t.Name), Rows: t.Rows, Size: t.Size}
+	return &mor.File{Format: iceberg.ParquetFile, Path: v.privatePath(t.Name), Rows: t.Rows, Size: t.Size}
 }
 
 type commitMark struct {

@@ -5,17 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math/rand/v2"
-	"path"
 	"strconv"
-	"strings"
 	"sync"
-	"time"
+	"sync/atomic"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/catalog"
 	"github.com/apache/iceberg-go/table"
-	"github.com/google/uuid"
 
 	"github.com/nilas-io/nilas/internal/storage"
 )
@@ -33,6 +29,9 @@ type Table struct {
 	turn       observedTurn // guarded by committing
 	// loading orders loads and swaps, so that head never goes back in time.
 	loading chan struct{}
+
+	// refusesPuffin says that storage has forbidden a file of that name.
+	refusesPuffin atomic.Bool
 
 	mu        sync.Mutex
 	head, pin *View
@@ -147,32 +146,4 @@ func (t *Table) Create(ctx context.Context, schema *iceberg.Schema, spec iceberg
 		return nil, t.blame(fmt.Errorf("creating it: %w", createErr))
 	}
 	return v, err
-}
-
-// A Folder is where a kind of file goes, below the table's location.
-type Folder string
-
-const (
-	// DataFolder holds data and delete files.
-	DataFolder Folder = "data"
-	// PrivateFolder holds what only nilas reads. Spark's orphan removal passes
-	// over names that start with an underscore.
-	PrivateFolder  Folder = "_nilas"
-	metadataFolder Folder = "metadata"
-)
-
-// NewPath returns an unused location. The name says which table the file was
-// made for, and when: clean-up needs both, and storage can tell it neither.
-func (v *View) NewPath(folder Folder, extension string) string {
-	return fmt.Sprintf("%s/%s/%s%d-%016x.%s", v.Location(), folder, namePrefix(v.meta.TableUUID()), time.Now().UnixMilli(), rand.Uint64(), extension)
-}
-
-func namePrefix(tableID uuid.UUID) string { return fmt.Sprintf("nilas-%x-", tableID[:6]) }
-
-// madeAt returns when NewPath named a file, if it did so for this table.
-func (v *View) madeAt(location string) (made time.Time, ours bool) {
-	rest, ours := strings.CutPrefix(path.Base(location), namePrefix(v.meta.TableUUID()))
-	digits, _, _ := strings.Cut(rest, "-")
-	millis, err := strconv.ParseInt(digits, 10, 64)
-	return time.UnixMilli(millis), ours && err == nil
 }

@@ -318,7 +318,7 @@ func rewrite(ctx context.Context, view *snapshot.View, file *mor.File, schema *t
 	}); err != nil {
 		return nil, err
 	}
-	return mor.WriteFile(ctx, view.Source.Store, view.NewPath(snapshot.DataFolder, "parquet"), layout, rows, types.Sequence(nil, 0, rows.Len()))
+	return mor.WriteFile(ctx, view.Source.Store, view.NewPath(snapshot.DataFile), layout, rows, types.Sequence(nil, 0, rows.Len()))
 }
 
 // stageDeletes adds the killed rows to a change.

@@ -212,7 +212,7 @@ func (r *resolution) removeMatches(t *tracked, b *scan.Batch) {
 		keys = scan.AppendKeys(nil, r.hasher, key)
 	}
 	for i, position := range b.Positions {
-		keyed := len(key) > 0 && !slices.ContainsFunc(key, func(v *types.Vector) bool { return v.Valid[i] == 0 })
+		keyed := len(key) > 0 && !types.HasNull(key, i)
 		if t.dead.Has(position) || t.killed.Has(position) || keyed && r.correction.changed(keys[i]) {
 			continue
 		}

@@ -294,9 +294,7 @@ func (k keyColumns) keysOf(b *scan.Batch, hasher index.Hasher, keys *keyBatch) {
 		}
 	}
 	if slices.ContainsFunc(key, func(v *types.Vector) bool { return v.FirstNull() >= 0 }) {
-		whole := slices.DeleteFunc(types.Sequence(nil, 0, len(keys.keys)), func(row uint32) bool {
-			return slices.ContainsFunc(key, func(v *types.Vector) bool { return v.Valid[row] == 0 })
-		})
+		whole := slices.DeleteFunc(types.Sequence(nil, 0, len(keys.keys)), func(row uint32) bool { return types.HasNull(key, int(row)) })
 		*keys = keys.pick(whole)
 		keys.positions = types.Gather([]uint32{}, b.Positions, whole)
 	}

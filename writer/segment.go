@@ -101,7 +101,7 @@ func (s *segment) prepare(ctx context.Context, view *snapshot.View, hasher index
 	}
 	s.files, err = parallel.Map(ctx, parallel.Requests, partitions, func(ctx context.Context, p types.PartitionRows) (*newFile, error) {
 		layout := mor.Layout{Schema: s.schema, Partition: p.Partition, Keys: s.columns.key}
-		file, err := mor.WriteFile(ctx, view.Source.Store, view.NewPath(snapshot.DataFolder, "parquet"), layout, rows, p.Rows)
+		file, err := mor.WriteFile(ctx, view.Source.Store, view.NewPath(snapshot.DataFile), layout, rows, p.Rows)
 		if all.keys == nil {
 			return &newFile{File: file}, err
 		}

@@ -88,7 +88,7 @@ func (r *resolution) stageTombstones(ctx context.Context, change *snapshot.Chang
 		return err
 	}
 	rows.AppendRange(r.tombstones, 0, r.tombstones.Len())
-	file, err := mor.WriteFile(ctx, &change.Stage, view.NewPath(snapshot.PrivateFolder, "parquet"), mor.Layout{Schema: rows.Field}, rows, types.Sequence(nil, 0, rows.Len()))
+	file, err := mor.WriteFile(ctx, &change.Stage, view.NewPath(snapshot.PrivateFile), mor.Layout{Schema: rows.Field}, rows, types.Sequence(nil, 0, rows.Len()))
 	if err != nil {
 		return err
 	}

@@ -54,9 +54,12 @@ func (g *Generator) Next(dst []byte) (_ []byte, id int64) {
 		g.model = append(g.model, row{})
 	}
 	if r.Float64() < lateShare {
-		version -= r.Int64N(min(version, mostLate))
+		// It never ties with the newest, so the table is the same in any order of arrival.
+		if version -= r.Int64N(min(version, mostLate)); version == g.model[id].version {
+			version--
+		}
 	}
-	if version >= g.model[id].version {
+	if version > g.model[id].version {
 		if g.model[id] = (row{version, cents}); status == "deleted" {
 			g.model[id].cents = -1
 		}

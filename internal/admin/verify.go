@@ -117,10 +117,13 @@ func (v *Verdict) checkRows(ctx context.Context, files *snapshot.FileSet) error 
 		if v.Rows += int64(b.Rows.Len()); len(key) > 0 {
 			columns := b.Rows.Columns(key)
 			for i, k := range scan.AppendKeys(nil, hasher, columns) {
-				if _, slot := seen.Find(k); !slot.Found {
+				if types.HasNull(columns, i) {
+					continue
+				}
+				if _, slot := seen.Find(k); slot.Found {
+					v.fault("key %s is live more than once; nilas compact removes the losers that other engines add", spell(columns, i))
+				} else {
 					seen.Put(slot, k, index.Entry{File: 1})
-				} else if text, whole := spell(columns, i); whole {
-					v.fault("key %s is live more than once; nilas compact removes the losers that other engines add", text)
 				}
 			}
 		}
@@ -129,13 +132,10 @@ func (v *Verdict) checkRows(ctx context.Context, files *snapshot.FileSet) error 
 	return nil
 }
 
-func spell(key []*types.Vector, row int) (text string, whole bool) {
+func spell(key []*types.Vector, row int) string {
 	var parts []string
 	for _, c := range key {
-		if c.Valid[row] == 0 {
-			return "", false
-		}
 		parts = append(parts, types.Excerpt(c.AppendText(nil, row)))
 	}
-	return strings.Join(parts, ", "), true
+	return strings.Join(parts, ", ")
 }

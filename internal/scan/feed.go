@@ -163,8 +163,8 @@ func (f *feed) keepBefores(rows *types.Vector, hashes []index.Key) error {
 	kept := types.NewVector(f.row)
 	kept.AppendRows(rows.View(f.row), chosen)
 	f.befores, f.paired = append(f.befores, kept), append(f.paired, make([]bool, len(chosen)))
-	for i := 0; keys != nil && i < len(chosen); i++ {
-		if _, slot := f.byKey.Find(keys[chosen[i]]); !slot.Found {
+	for i, key := 0, rows.Columns(f.key); keys != nil && i < len(chosen); i++ {
+		if _, slot := f.byKey.Find(keys[chosen[i]]); !slot.Found && !types.HasNull(key, int(chosen[i])) {
 			f.byKey.Put(slot, keys[chosen[i]], index.Entry{File: uint32(len(f.befores)), Position: uint32(i)})
 		}
 	}
@@ -175,9 +175,10 @@ func (f *feed) emitAfters(rows *types.Vector, hashes []index.Key) error {
 	chosen, keys := f.choose(rows, hashes, true), f.keysOf(rows)
 	events := types.NewVector(EventSchema(f.row))
 	op, before := events.Children[OpColumn], events.Children[BeforeColumn]
+	key := rows.Columns(f.key)
 	for _, row := range chosen {
 		var e index.Entry
-		if keys != nil {
+		if keys != nil && !types.HasNull(key, int(row)) {
 			e, _ = f.byKey.Find(keys[row])
 		}
 		if e.File == 0 || f.paired[e.File-1][e.Position] {

@@ -53,6 +53,8 @@ func request(ctx context.Context, location string, call func(ctx context.Context
 			return context.Cause(ctx)
 		case errors.As(err, &api) && api.ErrorCode() == "NoSuchKey":
 			return fmt.Errorf("%s: %w", location, fs.ErrNotExist)
+		case api != nil && api.ErrorCode() == "AccessDenied":
+			return &fs.PathError{Op: "access", Path: location, Err: fmt.Errorf("%w: %w", fs.ErrPermission, err)}
 		case !MayPass(err):
 			return fmt.Errorf("%s: %w", location, err)
 		case attempt == requestAttempts:

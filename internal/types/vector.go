@@ -348,3 +348,8 @@ func AppendRowKey(dst []byte, columns []*Vector, row int) []byte {
 	}
 	return dst
 }
+
+// HasNull reports whether any of the columns is null in a row.
+func HasNull(columns []*Vector, row int) bool {
+	return slices.ContainsFunc(columns, func(v *Vector) bool { return v.Valid[row] == 0 })
+}

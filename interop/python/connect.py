@@ -1,5 +1,6 @@
 """Opens DuckDB and PyIceberg without letting either reach for the network."""
 
+import functools
 from importlib import resources
 
 import duckdb
@@ -7,6 +8,7 @@ from pyiceberg.catalog.sql import SqlCatalog
 from pyiceberg.table import Table
 
 
+@functools.cache
 def open_duckdb(*extensions: str) -> duckdb.DuckDBPyConnection:
     db = duckdb.connect(config={"autoinstall_known_extensions": False, "autoload_known_extensions": False})
     for name in extensions:
