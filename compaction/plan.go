@@ -26,8 +26,8 @@ import (
 
 const (
 	// Small files are merged when the result is at least growth times the largest,
-	// so a row is rewritten about log6 of (target size / first size) times.
-	growth = 6
+	// so a row is rewritten about log8 of (target size / first size) times.
+	growth = 8
 	// Below this size a file costs more to open than to rewrite, and mergeFiles
 	// of them are merged whatever their sizes.
 	tinyBytes  = 64 << 10
@@ -168,7 +168,7 @@ func planPartition(all []candidate, shared int, policy Policy) []Group {
 	if policy.Full && dirty+len(small) > 1 {
 		chosen = append(chosen, small...)
 	} else {
-		chosen = append(chosen, worthMerging(small, chosen)...)
+		chosen = append(chosen, worthMerging(small, chosen, policy.TargetBytes)...)
 	}
 	if len(chosen) == 0 && shared >= mergeFiles {
 		return []Group{{Partition: partition, Reason: fmt.Sprintf("%d position-delete files", shared), Urgent: shared > urgentFiles}}
@@ -181,8 +181,8 @@ func planPartition(all []candidate, shared int, policy Policy) []Group {
 }
 
 // worthMerging returns the most of the small files that can be merged, with
-// those that are rewritten anyway, such that each grows enough.
-func worthMerging(small, anyway []candidate) []candidate {
+// those that are rewritten anyway, such that each grows enough or they fill a file.
+func worthMerging(small, anyway []candidate, target int64) []candidate {
 	slices.SortStableFunc(small, func(a, b candidate) int { return cmp.Compare(a.liveBytes(), b.liveBytes()) })
 	var total int64
 	for _, c := range anyway {
@@ -191,7 +191,7 @@ func worthMerging(small, anyway []candidate) []candidate {
 	count := 0
 	for i, c := range small {
 		size := c.liveBytes()
-		if total += size; (total >= growth*size || size <= tinyBytes) && (i+1 >= mergeFiles || len(anyway) > 0) {
+		if total += size; (total >= min(growth*size, target) || size <= tinyBytes) && (i+1 >= mergeFiles || len(anyway) > 0) {
 			count = i + 1
 		}
 	}

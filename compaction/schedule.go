@@ -13,7 +13,7 @@ import (
 
 // Schedule maintains the table until ctx ends, beside a writer that shares its
 // handle: a compaction each period, and sooner when one is urgent, and a
-// clean-up four times in a grace period. It logs failures and tries again later.
+// clean-up six times in a grace period. It logs failures and tries again later.
 func (w *Worker) Schedule(ctx context.Context, period time.Duration, log *slog.Logger) {
 	compacted, cleaned, seen := time.Now(), time.Time{}, int64(0)
 	for rest := time.Second; parallel.Sleep(ctx, rest) == nil; {
@@ -36,7 +36,7 @@ func (w *Worker) Schedule(ctx context.Context, period time.Duration, log *slog.L
 			}
 			compacted = time.Now()
 		}
-		if err == nil && due && time.Since(cleaned) >= head.Settings.Grace/4 {
+		if err == nil && due && time.Since(cleaned) >= head.Settings.Grace/6 {
 			var done snapshot.Cleaned
 			if done, err = w.Clean(ctx, snapshot.CleanOptions{}); done.Files > 0 {
 				log.Info("cleaned up", "files", done.Files, "bytes", done.Bytes)

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"strings"
@@ -12,7 +11,6 @@ import (
 	"time"
 
 	"github.com/apache/iceberg-go"
-	sqlcatalog "github.com/apache/iceberg-go/catalog/sql"
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/nilas-io/nilas/internal/pipeline"
@@ -51,22 +49,8 @@ func commit(t *testing.T, w *writer.Writer, rows ...pair) writer.Result {
 	return result
 }
 
-// otherEngine opens the table through iceberg-go's own catalog.
-func otherEngine(l *Lake) (*sqlcatalog.Catalog, *table.Table) {
-	db := Must(sql.Open("sqlite", l.Config.Warehouse+"/catalog.db?_pragma=busy_timeout(10000)"))
-	l.T.Cleanup(func() { Check(l.T, db.Close()) })
-	catalog := Must(sqlcatalog.NewCatalog("nilas", db, sqlcatalog.SQLite, nil))
-	return catalog, Must(catalog.LoadTable(l.T.Context(), strings.Split(l.Name, ".")))
-}
-
-func otherEngineUpdates(l *Lake, updates ...table.Update) {
-	catalog, loaded := otherEngine(l)
-	_, _, err := catalog.CommitTable(l.T.Context(), loaded.Identifier(), nil, updates)
-	Check(l.T, err)
-}
-
 func rollBack(l *Lake, to int64) {
-	otherEngineUpdates(l, table.NewSetSnapshotRefUpdate(table.MainBranch, to, table.BranchRef, 0, 0, 0))
+	l.UpdateAsAnotherEngine(table.NewSetSnapshotRefUpdate(table.MainBranch, to, table.BranchRef, 0, 0, 0))
 }
 
 // otherEngineCommits adds a snapshot that changes nothing and has no state, and
@@ -82,7 +66,7 @@ func otherEngineCommits(l *Lake, expire bool) int64 {
 			updates = append(updates, table.NewRemoveSnapshotsUpdate([]int64{old.SnapshotID}, false))
 		}
 	}
-	otherEngineUpdates(l, updates...)
+	l.UpdateAsAnotherEngine(updates...)
 	return s.SnapshotID
 }
 
@@ -334,7 +318,7 @@ func TestADeadAskersTurnLapses(t *testing.T) {
 	t.Parallel()
 	l := NewLake(t, "v", "id")
 	l.Ingest(rowsOf(pairs(0, 1, 1))...)
-	otherEngineUpdates(l, table.NewSetPropertiesUpdate(iceberg.Properties{"nilas.turn": fmt.Sprint("dead 2 1000 ", 300)}))
+	l.UpdateAsAnotherEngine(table.NewSetPropertiesUpdate(iceberg.Properties{"nilas.turn": fmt.Sprint("dead 2 1000 ", 300)}))
 	began := time.Now()
 	l.Ingest(rowsOf(pairs(1, 2, 1))...)
 	if time.Since(began) < 300*time.Millisecond || l.Head().Metadata().Properties()["nilas.turn"] != "" {

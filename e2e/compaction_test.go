@@ -231,7 +231,7 @@ func TestRowsThatAnotherEngineAppendsAreUpserts(t *testing.T) {
 			l, topic := NewLake(t, "v", "id"), FakeTopic(t, 1)
 			l.Pipeline.NoLineage = true
 			l.IngestText(`{"id":1,"v":5,"op":"old"}`, `{"id":2,"v":5,"op":"old"}`, `{"id":3,"v":5,"op":"old"}`, `{"id":4,"v":5,"op":"d"}`)
-			_, other := otherEngine(l)
+			_, other := l.AsAnotherEngine()
 			rows, _, err := array.RecordFromJSON(memory.DefaultAllocator, Must(table.SchemaToArrowSchema(other.Schema(), nil, false, false)),
 				strings.NewReader(`[{"id":1,"v":6},{"id":2,"v":5},{"id":3,"v":4},{"id":4,"v":4},{"id":5,"v":2},{"id":5,"v":1}]`))
 			Check(t, err)

@@ -133,7 +133,7 @@ func TestCleanUpTakesOnlyWhatIsCertainlyGarbage(t *testing.T) {
 		// The table's location is now spelled another way, and through a link.
 		link := filepath.Join(t.TempDir(), "link")
 		Check(t, os.Symlink(folder, link))
-		otherEngineUpdates(l, table.NewSetLocationUpdate("file:"+link))
+		l.UpdateAsAnotherEngine(table.NewSetLocationUpdate("file:" + link))
 		l.Ingest(rowsOf(pairs(4, 5, 1))...)
 		aWeekPasses(l)
 		for _, path := range strangers {
@@ -154,9 +154,9 @@ func TestStatisticsAndATagMadeDuringExpirySurvive(t *testing.T) {
 		l.Ingest(rowsOf(pairs(0, 2, 4))...)
 		statistics := l.Head().NewPath(snapshot.DataFile)
 		Check(t, storage.Put(t.Context(), storage.Local{}, statistics, []byte("PFA1")))
-		otherEngineUpdates(l, table.NewSetStatisticsUpdate(table.StatisticsFile{SnapshotID: described, StatisticsPath: statistics}))
+		l.UpdateAsAnotherEngine(table.NewSetStatisticsUpdate(table.StatisticsFile{SnapshotID: described, StatisticsPath: statistics}))
 		time.Sleep(time.Hour)
-		l.With(BeforeFirstSwap(func() { otherEngineUpdates(l, table.NewSetSnapshotRefUpdate("audit", tagged, table.TagRef, 0, 0, 0)) })).Compact(false)
+		l.With(BeforeFirstSwap(func() { l.UpdateAsAnotherEngine(table.NewSetSnapshotRefUpdate("audit", tagged, table.TagRef, 0, 0, 0)) })).Compact(false)
 		aWeekPasses(l)
 		head := l.Head()
 		if Must(head.Source.Store.Get(t.Context(), statistics)); head.Metadata().SnapshotByID(described) == nil || head.Metadata().SnapshotByID(untagged) != nil {

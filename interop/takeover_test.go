@@ -9,6 +9,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
 	"github.com/nilas-io/nilas/internal/pipeline"
 	. "github.com/nilas-io/nilas/internal/testkit"
 	"github.com/nilas-io/nilas/internal/testkit/model"
@@ -143,4 +146,20 @@ func TestImportedParquetFiles(t *testing.T) {
 	ingest(l, m, `{"id":1,"v":2,"city":"Nuuk"}`)
 	l.Compact(true)
 	agree(l, m.Rows())
+}
+
+// Spark has no SQL for defaults, so the column is added as Iceberg's API would add it.
+func TestDefaults(t *testing.T) {
+	l := shared(NewLake(t, "v", "id"))
+	create(l, 3, "(id bigint, v bigint)")
+	sql(l, "INSERT INTO $t VALUES (1, 1)")
+	schema := iceberg.NewSchema(1, append(l.Head().Metadata().CurrentSchema().Fields(),
+		iceberg.NestedField{ID: 3, Name: "tier", Type: iceberg.PrimitiveTypes.String, Required: true, InitialDefault: "old", WriteDefault: "new"},
+		iceberg.NestedField{ID: 4, Name: "limit", Type: iceberg.PrimitiveTypes.Int64, InitialDefault: int64(1<<53 - 1), WriteDefault: int64(5_000_000)})...)
+	l.UpdateAsAnotherEngine(table.NewAddSchemaUpdate(schema), table.NewSetCurrentSchemaUpdate(1))
+	l.IngestText(`{"id":2,"v":1}`, `{"id":3,"v":1,"tier":"gold","limit":null,"note":"x"}`)
+	want := model.Parse([]byte(`{"id":1,"v":1,"tier":"old","limit":9007199254740991} {"id":2,"v":1,"tier":"new","limit":5000000} {"id":3,"v":1,"tier":"gold","note":"x"}`))
+	agree(l, want)
+	l.Compact(true)
+	agree(l, want)
 }

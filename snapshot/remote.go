@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/apache/iceberg-go"
@@ -138,19 +139,36 @@ func (b *remoteBackend) load(ctx context.Context, id table.Identifier, known *ve
 	} else if err != nil {
 		return nil, err
 	}
-	store := b.catalog.route(func(ctx context.Context) (storage.Store, error) {
+	store := b.storeOf(id, loaded)
+	if known != nil && known.location == loaded.MetadataLocation() && known.location != "" {
+		return &version{known.meta, known.location, store}, nil
+	}
+	return &version{loaded.Metadata(), loaded.MetadataLocation(), store}, nil
+}
+
+// storeOf returns the way to a table's files, under any credentials that the
+// catalog has vended. iceberg-go renews those when they are due; where the
+// catalog has no endpoint for that, loading the table gives new ones.
+func (b *remoteBackend) storeOf(id table.Identifier, loaded *table.Table) storage.Store {
+	var mu sync.Mutex
+	return b.catalog.route(func(ctx context.Context) (storage.Store, error) {
+		mu.Lock()
+		defer mu.Unlock()
 		ctx, cancel := b.catalog.remote(ctx)
 		defer cancel()
-		files, err := loaded.FS(ctx) // which renews vended credentials when they are due
+		files, err := loaded.FS(ctx)
+		if err != nil {
+			var again *table.Table
+			if again, err = b.catalog.library.LoadTable(ctx, id); err == nil {
+				loaded = again
+				files, err = loaded.FS(ctx)
+			}
+		}
 		if bridge, ok := files.(*ioBridge); ok {
 			return bridge.store, nil
 		}
 		return nil, transient(cmp.Or(err, errors.New("the table's files are not in S3")))
 	})
-	if known != nil && known.location == loaded.MetadataLocation() && known.location != "" {
-		return &version{known.meta, known.location, store}, nil
-	}
-	return &version{loaded.Metadata(), loaded.MetadataLocation(), store}, nil
 }
 
 func (b *remoteBackend) create(ctx context.Context, id table.Identifier, schema *iceberg.Schema, spec iceberg.PartitionSpec, properties iceberg.Properties) error {

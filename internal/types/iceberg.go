@@ -3,6 +3,7 @@ package types
 import (
 	"encoding/hex"
 	"fmt"
+	"math"
 	"reflect"
 
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
@@ -54,6 +55,9 @@ func FromIcebergField(stored iceberg.NestedField) (*Field, error) {
 func (f *Field) parseDefault(stored any) (*Value, error) {
 	if stored == nil {
 		return nil, nil
+	}
+	if x, ok := stored.(float64); ok && f.Kind == Long && math.Abs(x) >= 1<<53 { // iceberg-go has rounded it, and would store it so
+		return nil, fmt.Errorf("the default of column %s is beyond 2^53, which nilas cannot read exactly", f.Name)
 	}
 	text := fmt.Append(nil, stored)
 	v, err := f.Parse(text)
