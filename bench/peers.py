@@ -16,9 +16,20 @@ Report = dict[str, Any]
 Work = Callable[[], Report]
 
 TABLE = "bench.orders"
-COLUMNS = (
-    "order_id version customer_id status amount currency quantity country shop email tracking updated_at"
-).split()
+COLUMNS = [
+    "order_id",
+    "version",
+    "customer_id",
+    "status",
+    "amount",
+    "currency",
+    "quantity",
+    "country",
+    "shop",
+    "email",
+    "tracking",
+    "updated_at",
+]
 CHECKED_LOOKUPS = 15
 
 

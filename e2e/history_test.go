@@ -188,13 +188,16 @@ func checkColumn(t *testing.T, d iceberg.DataFile, v *types.Vector, absent int64
 	for i := range v.Len() {
 		if v.Valid[i] == 0 {
 			nulls++
-		} else if x := literalOf(f, v.At(i)); f.Floating() && math.IsNaN(types.WordFloat(v.Words[i])) {
+			continue
+		}
+		switch x := literalOf(f, v.At(i)); {
+		case f.Floating() && math.IsNaN(types.WordFloat(v.Words[i])):
 			nans++
-		} else if least == nil {
+		case least == nil:
 			least, greatest = x, x
-		} else if compareLiterals(x, least) < 0 {
+		case compareLiterals(x, least) < 0:
 			least = x
-		} else if compareLiterals(x, greatest) > 0 {
+		case compareLiterals(x, greatest) > 0:
 			greatest = x
 		}
 	}

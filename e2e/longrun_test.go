@@ -112,7 +112,7 @@ func TestEverythingLevelsOff(t *testing.T) {
 		}
 		t.Logf("at worst %.1f%% dead rows and %.1f times the live bytes; %.1f rows rewritten for each update", 100*worstDead, worstStored, float64(rewritten)/float64(ingested))
 
-		// Daily tags stop piling up on the sixth day.
+		// Daily tags stop piling up on the fifth day.
 		middle, last := samples[6], samples[days-1]
 		for name, size := range map[string][2]int64{"metadata": {middle.metadata, last.metadata}, "files": {middle.files, last.files}, "bytes": {middle.stored, last.stored}} {
 			if size[1] > size[0]*5/4 {

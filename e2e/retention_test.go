@@ -210,7 +210,7 @@ func TestHistoryIsAWindowAndThenTags(t *testing.T) {
 			commit(t, w, pair{0, v})
 		}
 		head := l.Head()
-		if n := len(head.History()); n < 2+23+4 || n > 3+24+5 {
+		if n := len(head.History()); n < 2+23+3 || n > 3+24+4 {
 			t.Fatalf("%d snapshots are kept", n)
 		}
 		versionAt := func(ago time.Duration) time.Duration {

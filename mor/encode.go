@@ -263,26 +263,26 @@ func appendValue(dst []byte, f *types.Field, v types.Value) []byte {
 // appendPlain appends entries from:to of v, none of them null.
 func appendPlain(dst []byte, v *types.Vector, from, to int) []byte {
 	var out []byte
-	switch physical := physicalType(v.Field); {
-	case physical == format.Boolean:
+	switch physicalType(v.Field) {
+	case format.Boolean:
 		dst, out = types.Extend(dst, (to-from+7)/8)
 		clear(out)
 		for i, word := range v.Words[from:to] {
 			out[i/8] |= byte(word) << (i % 8)
 		}
-	case physical == format.Int32:
+	case format.Int32:
 		dst, out = types.Extend(dst, 4*(to-from))
 		for i, word := range v.Words[from:to] {
 			binary.LittleEndian.PutUint32(out[4*i:], uint32(word))
 		}
-	case physical == format.Int64:
+	case format.Int64:
 		dst = append(dst, types.Cast[byte](v.Words[from:to])...)
-	case physical == format.Double:
+	case format.Double:
 		dst, out = types.Extend(dst, 8*(to-from))
 		for i, word := range v.Words[from:to] {
 			binary.LittleEndian.PutUint64(out[8*i:], math.Float64bits(types.WordFloat(word)))
 		}
-	case physical == format.ByteArray:
+	case format.ByteArray:
 		for i := from; i < to; i++ {
 			b := v.Bytes(i)
 			dst = append(binary.LittleEndian.AppendUint32(dst, uint32(len(b))), b...)

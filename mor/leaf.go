@@ -49,7 +49,7 @@ func (c *Cursor) newLeaf(f *types.Field, n *node, entryDef byte, nested bool) (*
 	l.row, _ = c.reader.Span(c.group)
 	l.endRow = l.row
 	c.leaves = append(c.leaves, l)
-	return l, l.page.reset(f, n, chunk.MetaData.Codec)
+	return l, l.reset(f, n, chunk.MetaData.Codec)
 }
 
 func (l *leaf) read(ctx context.Context, v *types.Vector, positions []uint32) error {

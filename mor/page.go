@@ -147,7 +147,7 @@ func (p *page) decodeSlots(enc format.Encoding, body []byte) error {
 	if len(p.def) > 0 {
 		count = bytes.Count(p.def, []byte{p.node.def})
 	}
-	if p.coded = enc == format.RLEDictionary || enc == format.PlainDictionary; p.coded && count > 0 {
+	if p.coded = enc == format.RLEDictionary || enc == format.PlainDictionary; p.coded && count > 0 { //nolint:staticcheck // older writers use it
 		codes, err := new(rle.DictionaryEncoding).DecodeInt32(types.Cast[int32](p.codes), body)
 		if err != nil {
 			return err

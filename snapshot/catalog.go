@@ -204,7 +204,7 @@ func ParseName(name string) (table.Identifier, error) {
 	id := strings.Split(name, ".")
 	unsafe := func(r rune) bool { return r <= ' ' || strings.ContainsRune(`/\#?%:`, r) }
 	if len(id) < 2 || slices.Contains(id, "") || strings.ContainsFunc(name, unsafe) {
-		return nil, fmt.Errorf(`%q is not a table's name: write namespace.name, such as shop.orders, without spaces or any of /\#?%%:`, name)
+		return nil, fmt.Errorf(`%q is not a table's name: write namespace.name, such as shop.orders, with no spaces and none of /\#?%%: in it`, name)
 	}
 	return id, nil
 }

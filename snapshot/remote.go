@@ -177,7 +177,7 @@ func (b *remoteBackend) create(ctx context.Context, id table.Identifier, schema 
 	options := []catalog.CreateTableOpt{catalog.WithPartitionSpec(&spec), catalog.WithProperties(properties)}
 	if b.catalog.library.CatalogType() == catalog.Glue {
 		if !storage.IsS3(b.catalog.config.Warehouse) {
-			return errors.New("a new table in Glue needs --warehouse s3://...")
+			return errors.New("a new table in Glue needs --warehouse s3://BUCKET/PREFIX")
 		}
 		location, err := b.catalog.tableLocation(id)
 		if err != nil {

@@ -62,7 +62,7 @@ func (s *Settings) tunables() []tunable {
 		{"nilas.history.window", "30m", &s.Window},
 		{"nilas.history.max-snapshots", "100", &s.MaxSnapshots},
 		{"nilas.history.hourly-tags", "24", &s.HourlyTags},
-		{"nilas.history.daily-tags", "5", &s.DailyTags},
+		{"nilas.history.daily-tags", "4", &s.DailyTags},
 		{"nilas.clean.grace", "1h", &s.Grace},
 		{"write.target-file-size-bytes", "134217728", &s.TargetFileSize},
 		{"write.metadata.delete-after-commit.enabled", "true", &s.DropsMetadata},

@@ -93,7 +93,8 @@ func (r *resolution) stageTombstones(ctx context.Context, change *snapshot.Chang
 		return err
 	}
 	next.Name, next.Size = path.Base(file.Path), file.Size
-	change.State.Tombstones, change.Pinned = append(files[:from], next), []*mor.File{file}
+	files = append(files[:from], next)
+	change.State.Tombstones, change.Pinned = files, []*mor.File{file}
 	return nil
 }
 

@@ -58,7 +58,8 @@ func (d *Decoder) Decode(chunk *source.Chunk, schema *types.Field, rules *Rules)
 		c.reserved = slices.Contains(lineage, c.field)
 	}
 	for i := range chunk.Records {
-		op, err := types.Upsert, error(nil)
+		var err error
+		op := types.Upsert
 		if r := &chunk.Records[i]; r.Value != nil {
 			err = d.record(r.Value)
 		} else {

@@ -86,10 +86,18 @@ func (s *Survey) Observe(chunk *source.Chunk) error {
 	return nil
 }
 
+// opens reports whether a JSON value is the container that a field is read from.
+func opens(kind jx.Type, f *types.Field) bool {
+	if f.Kind == types.List {
+		return kind == jx.Array
+	}
+	return kind == jx.Object && f.Nested()
+}
+
 // observe takes in the next value. settled is the place's type, if it has one.
 func (s *Survey) observe(at *shape, settled *types.Field, path string, depth int) error {
 	kind := s.json.Next()
-	if settled != nil && !(kind == jx.Object && settled.Nested() && settled.Kind != types.List || kind == jx.Array && settled.Kind == types.List) {
+	if settled != nil && !opens(kind, settled) {
 		return s.json.Skip() // decoding judges it
 	}
 	if depth > types.MaxDepth {

@@ -19,7 +19,9 @@ const (
 	BeforeColumn
 	AfterColumn
 
-	Insert, Update, Delete = 'c', 'u', 'd'
+	Insert = 'c'
+	Update = 'u'
+	Delete = 'd'
 )
 
 // EventSchema returns the schema of changes to rows of the given one.

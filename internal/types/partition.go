@@ -32,7 +32,7 @@ type Transform struct {
 
 // A Partition is a spec's values for some rows.
 type Partition struct {
-	Spec   *Spec
+	Spec   *Spec `json:"-"`
 	Values []Value
 	// Key is equal for equal partitions of one table.
 	Key string

@@ -77,7 +77,10 @@ func jars(name string) func() (string, error) {
 }
 
 // Kafka and SparkJars return folders of jars.
-var Kafka, SparkJars = jars("kafka"), jars("spark")
+var (
+	Kafka     = jars("kafka")
+	SparkJars = jars("spark")
+)
 
 // Servers returns a folder whose bin has SeaweedFS and Postgres.
 var Servers = sync.OnceValues(func() (string, error) {
