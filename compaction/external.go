@@ -13,10 +13,11 @@ import (
 )
 
 const (
-	// runBytes of rows are sorted in memory. More go to a temporary file in runs.
-	runBytes = 48 << 20
+	// runBytes of rows are sorted in memory, few enough to stay in the cache.
+	// More go to a temporary file in runs.
+	runBytes = 16 << 20
 	// blockBytes of each run are in memory while they are merged.
-	blockBytes = 512 << 10
+	blockBytes = 256 << 10
 )
 
 // An externalSort orders any number of rows in bounded memory.
