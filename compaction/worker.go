@@ -82,7 +82,7 @@ func (w *Worker) Compact(ctx context.Context, full bool) (report Report, err err
 	// With no groups there may still be tombstones or delete files to let go.
 	for more := err == nil && head.Snapshot != nil; more; more = err == nil && len(groups) > 0 {
 		n, bytes := 0, int64(0)
-		for ; n < len(groups) && n < stepGroups && bytes < stepFiles*head.Settings.TargetFileSize && groups[n].Expired == groups[0].Expired; n++ {
+		for ; n < len(groups) && n < stepGroups && bytes <= stepFiles*head.Settings.TargetFileSize && groups[n].Expired == groups[0].Expired; n++ {
 			bytes += groups[n].LiveBytes
 		}
 		err, groups = w.step(ctx, groups[:n], &report), groups[n:]

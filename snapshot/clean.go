@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"context"
+	"errors"
 	"path"
 	"slices"
 	"strconv"
@@ -55,6 +56,9 @@ type Cleaned struct {
 // Clean trims history and deletes the files that are due.
 func (c *Committer) Clean(ctx context.Context, options CleanOptions) (done Cleaned, err error) {
 	if head := c.table.Head(); !head.Settings.CollectGarbage || !head.Settings.Managed {
+		if options.Purge {
+			return done, c.table.blame(errors.New("nothing was deleted: gc.enabled is false, or nilas has not taken it over"))
+		}
 		return done, nil
 	}
 	trimmed, err := c.Commit(ctx, func(context.Context, *View) (*Change, error) {

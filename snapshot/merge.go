@@ -87,7 +87,9 @@ func (b *builder) writeManifests(ctx context.Context, base *View, s *table.Snaps
 		for _, f := range read[i] {
 			status := iceberg.EntryStatusEXISTING
 			if leaving[f.ID()] {
-				status, found = iceberg.EntryStatusDELETED, found+1
+				bare := *f
+				bare.Columns = nil // bounds are values, perhaps of rows being erased
+				f, status, found = &bare, iceberg.EntryStatusDELETED, found+1
 			}
 			runs[m.family()] = append(runs[m.family()], entry{f, status})
 		}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nilas-io/nilas/internal/secret"
 	"github.com/nilas-io/nilas/internal/types"
 )
 
@@ -125,6 +126,9 @@ func (v *View) Tunable() (all []Setting) {
 
 // CheckProperty reports whether a user may give a property that value.
 func CheckProperty(name, value string) error {
+	if secret.Named(name) {
+		return fmt.Errorf("%s is a secret, and anyone who reads the table can read its properties", name)
+	}
 	var names []string
 	for _, t := range new(Settings).tunables() {
 		if names = append(names, t.name); t.name == name {
@@ -158,6 +162,7 @@ func parseSettings(p map[string]string, schema storedSchema) Settings {
 		}
 		s.Invalid = errors.Join(s.Invalid, t.set(text))
 	}
+	s.TargetFileSize = max(s.TargetFileSize, 1)
 	return s
 }
 

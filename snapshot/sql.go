@@ -126,8 +126,30 @@ func (b *sqlBackend) load(ctx context.Context, id table.Identifier, known *versi
 	case known != nil && known.location == v.location:
 		return known, nil
 	}
+	if err := b.catalog.refuseCopy(id, v.location); err != nil {
+		return nil, err
+	}
 	v.meta, err = readMetadata(ctx, b.store, v.location)
 	return v, err
+}
+
+// refuseCopy stops a copy of a warehouse from using the original's files, which
+// its clean-up would delete.
+func (c *Catalog) refuseCopy(id table.Identifier, location string) error {
+	if c.config.Catalog != "" {
+		return nil
+	}
+	warehouse, err := c.warehouse()
+	if err != nil {
+		return err
+	}
+	home, _, _ := strings.Cut(strings.TrimPrefix(location, "file://"), "/"+strings.Join(id, "/")+"/metadata/")
+	ours, ourErr := os.Stat(strings.TrimPrefix(warehouse, "file://") + "/catalog.db")
+	theirs, theirErr := os.Stat(home + "/catalog.db")
+	if ourErr == nil && theirErr == nil && !os.SameFile(ours, theirs) {
+		return fmt.Errorf("its files belong to the warehouse %s; Iceberg names files by their full paths, so a warehouse cannot be copied", home)
+	}
+	return nil
 }
 
 func readMetadata(ctx context.Context, store storage.Store, location string) (meta table.Metadata, err error) {

@@ -31,6 +31,8 @@ type State struct {
 	Paused bool  `json:"paused,omitempty"`
 	// Definition is a hash of how the stream's records become rows.
 	Definition string `json:"definition,omitempty"`
+	// DeleteWhen is the rule, as COLUMN=VALUE, for runs that give none.
+	DeleteWhen string `json:"delete-when,omitempty"`
 
 	Topics     map[string]TopicPosition `json:"topics,omitempty"`
 	Files      []FilePosition           `json:"files,omitempty"`

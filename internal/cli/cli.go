@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net/url"
 	"os"
 	"os/signal"
 	"runtime/debug"
@@ -20,6 +21,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/nilas-io/nilas/internal/output"
+	"github.com/nilas-io/nilas/internal/secret"
 	"github.com/nilas-io/nilas/internal/types"
 	"github.com/nilas-io/nilas/snapshot"
 	"github.com/nilas-io/nilas/writer"
@@ -124,8 +126,13 @@ func (a *app) accept() (err error) {
 		return err
 	}
 	for name := range a.config.Properties {
-		if strings.Contains(name, "secret") || strings.HasSuffix(name, "token") || name == "credential" || strings.Contains(name, "password") {
+		if secret.Named(name) {
 			return fmt.Errorf("%s is a secret, which others could see on a command line; use the AWS_* or NILAS_CATALOG_* variables", name)
+		}
+	}
+	if address, err := url.Parse(a.config.Catalog); err == nil {
+		if _, given := address.User.Password(); given || address.Query().Has("password") {
+			return errors.New("others could see a password on a command line; use PGPASSWORD, or put the address in NILAS_CATALOG")
 		}
 	}
 	a.running = true

@@ -42,6 +42,8 @@ type Decoder struct {
 	tokens []token
 	// keyOnly says that fields which the schema lacks are of no interest.
 	keyOnly bool
+	// sawReplacement says that a string of this record decoded with U+FFFD in it.
+	sawReplacement bool
 }
 
 // Decode replaces d.Changes by a chunk's records. Its error is a *types.RowError.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"unicode/utf8"
 
@@ -104,7 +105,12 @@ func (d *Decoder) record(text []byte) error {
 	if d.tokenize(text) {
 		return d.appendTokens(text)
 	}
-	return readRecord(&d.json, text, func() error { return d.object(d.root) })
+	d.sawReplacement = false
+	err := readRecord(&d.json, text, func() error { return d.object(d.root) })
+	if err == nil && d.sawReplacement && hasHalfCharacter(text) {
+		return errHalfCharacter
+	}
+	return err
 }
 
 // readRecord has object read the one JSON object in text, and explains any failure.
@@ -194,6 +200,7 @@ func (d *Decoder) value(c *column) (err error) {
 		if text, err = d.json.StrBytes(); err != nil {
 			return err
 		}
+		d.sawReplacement = d.sawReplacement || bytes.Contains(text, replacement)
 		return c.scalar(kind, text)
 	default:
 		if text, err = d.json.Raw(); err != nil {
@@ -201,6 +208,19 @@ func (d *Decoder) value(c *column) (err error) {
 		}
 		return c.scalar(kind, text)
 	}
+}
+
+var (
+	replacement      = []byte(string(utf8.RuneError))
+	errHalfCharacter = errors.New(`a \uD800 to \uDFFF escape without its pair is half a character`)
+	// The group matches a surrogate that neither a pair nor another escape has taken.
+	escapes = regexp.MustCompile(`(?i)\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\.`)
+)
+
+// hasHalfCharacter finds the escapes that jx turns into U+FFFD, which would make
+// different keys equal.
+func hasHalfCharacter(record []byte) bool {
+	return slices.ContainsFunc(escapes.FindAllSubmatchIndex(record, -1), func(at []int) bool { return at[2] >= 0 })
 }
 
 // scalar appends a string's content, or the text of another JSON value.

@@ -124,6 +124,9 @@ func (r *run) fence(from, moved source.Position) writer.Fence {
 			}
 			state.SetFile(moved.Files[fingerprint])
 		}
+		if r.DeleteColumn != "" && (r.topic != "" || state.DeleteWhen == "") {
+			state.DeleteWhen = r.DeleteColumn + "=" + r.DeleteValue
+		}
 		if r.topic == "" {
 			return nil
 		}

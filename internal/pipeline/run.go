@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -52,12 +53,16 @@ func newRun(ctx context.Context, config *Config, summary *Summary) (*run, error)
 	if err != nil {
 		return nil, err
 	}
-	r := &run{Config: config, summary: summary, writer: w, definition: config.fingerprint(w.Definition()), lastCut: time.Now()}
-	r.rules = decode.Rules{Key: w.Definition().Key, DeleteColumn: config.DeleteColumn, DeleteValue: config.DeleteValue, Lineage: !config.NoLineage}
+	r := &run{Config: config, summary: summary, writer: w, lastCut: time.Now()}
 	r.interval.Store(int64(config.CommitInterval))
 	if head := config.Table.Head(); head != nil {
 		r.started, err = head.State()
 	}
+	if config.DeleteColumn == "" { // or deletes would be taken for rows
+		config.DeleteColumn, config.DeleteValue, _ = strings.Cut(r.started.DeleteWhen, "=")
+	}
+	r.definition = config.fingerprint(w.Definition())
+	r.rules = decode.Rules{Key: w.Definition().Key, DeleteColumn: config.DeleteColumn, DeleteValue: config.DeleteValue, Lineage: !config.NoLineage}
 	if err = cmp.Or(err, r.startTyping()); err != nil {
 		r.close()
 		return nil, err
