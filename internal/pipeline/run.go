@@ -192,6 +192,7 @@ func (r *run) cut(last bool) error {
 	fence := r.fence(from, r.moved)
 	r.sealed.Advance(r.moved)
 	r.moved, r.records = source.Position{}, 0
+	r.lastSeen = 0 // a rollback to that snapshot would now move the position
 	return r.seal(fence)
 }
 
