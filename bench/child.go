@@ -19,6 +19,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 	icecompaction "github.com/apache/iceberg-go/table/compaction"
 
+	"github.com/nilas-io/nilas/compaction"
 	"github.com/nilas-io/nilas/reader"
 	"github.com/nilas-io/nilas/snapshot"
 )
@@ -42,7 +43,7 @@ func runChild(ctx context.Context, arguments []string) (err error) {
 		return err
 	}
 	task := map[string]func(context.Context) error{
-		"nilas-scan": c.scan, "nilas-rows": c.rows, "nilas-get": c.get,
+		"nilas-scan": c.scan, "nilas-rows": c.rows, "nilas-get": c.get, "nilas-compact": c.compact,
 		"iceberg-go-scan": c.peerScan, "iceberg-go-get": c.peerGet, "iceberg-go-compact": c.peerCompact,
 	}[arguments[0]]
 	if c.cost, err = timed(func() error { return task(ctx) }); err != nil {
@@ -121,6 +122,18 @@ func (c *child) get(ctx context.Context) error {
 			return err
 		})
 	})
+}
+
+func (c *child) compact(ctx context.Context) error {
+	catalog, err := snapshot.OpenCatalog(ctx, c.config)
+	if err != nil {
+		return err
+	}
+	t, err := catalog.Table(tableName)
+	if err == nil {
+		_, err = compaction.NewWorker(t).Compact(ctx, true)
+	}
+	return errors.Join(err, catalog.Close())
 }
 
 func (c *child) peerTable(ctx context.Context) (*table.Table, error) {

@@ -19,14 +19,16 @@ func (b *bench) compact(ctx context.Context) error {
 		if _, err := b.load(config, g, events, b.commitRows); err != nil {
 			return err
 		}
-		contenders := []contender{{fmt.Sprintf("nilas, sorting, %d events", events), undoing(ctx, config, g, func() (report, error) {
-			c, _, err := measure(b.command(config, "compact", "--full"))
-			return report{cost: c}, err
-		})}}
+		inChild := func(name, task string) contender {
+			return contender{name, undoing(ctx, config, g, func() (report, error) { return askChild(task, config.Warehouse, 0) })}
+		}
+		contenders := []contender{inChild(fmt.Sprintf("nilas, sorting, %d events", events), "nilas-compact")}
 		if len(peaks) == 0 {
-			contenders = append(contenders, contender{"iceberg-go RewriteDataFiles, not sorting", undoing(ctx, config, g, func() (report, error) {
-				return askChild("iceberg-go-compact", config.Warehouse, 0)
-			})})
+			contenders = append(contenders, inChild("iceberg-go RewriteDataFiles, not sorting", "iceberg-go-compact"),
+				contender{"nilas compact, with start-up and clean-up", undoing(ctx, config, g, func() (report, error) {
+					c, _, err := measure(b.command(config, "compact", "--full"))
+					return report{cost: c}, err
+				})})
 		}
 		r, err := b.race("row", g.Totals().Rows, contenders...)
 		if err = errors.Join(err, os.RemoveAll(config.Warehouse)); err != nil {

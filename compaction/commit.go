@@ -3,7 +3,6 @@ package compaction
 import (
 	"context"
 	"slices"
-	"sort"
 
 	"github.com/nilas-io/nilas/internal/parallel"
 	"github.com/nilas-io/nilas/mor"
@@ -101,25 +100,27 @@ func (s *step) rebase(ctx context.Context, head *snapshot.View) (_ *snapshot.Cha
 
 // carry returns, as rows of the outputs, what has died in the inputs since they were read.
 func (g *rewritten) carry() (deletions []mor.Deletion) {
-	if len(g.outputs) == 0 {
-		return nil
-	}
-	dead, ends := make([]mor.Mask, len(g.outputs)), make([]uint32, len(g.outputs)+1)
-	for i, f := range g.outputs {
-		ends[i+1] = ends[i] + uint32(f.Rows)
-	}
-	moved := g.moved
+	var died mor.Mask
+	first := uint32(0)
 	for i, f := range g.Files {
 		for position := range g.isDead[i].Minus(g.wasDead[i]).All() {
-			row := moved[position]
-			out := sort.Search(len(g.outputs)-1, func(i int) bool { return ends[i+1] > row })
-			dead[out].Set(row - ends[out])
+			died.Set(first + position)
 		}
-		moved = moved[f.Rows:]
+		first += uint32(f.Rows)
 	}
-	for i, f := range g.outputs {
-		if dead[i].Count() > 0 {
-			deletions = append(deletions, mor.Deletion{Data: f, Rows: &dead[i]})
+	if died.Count() == 0 {
+		return nil
+	}
+	origins := g.origins
+	for _, f := range g.outputs {
+		dead := new(mor.Mask)
+		for position, origin := range origins[:f.Rows] {
+			if died.Has(origin) {
+				dead.Set(uint32(position))
+			}
+		}
+		if origins = origins[f.Rows:]; dead.Count() > 0 {
+			deletions = append(deletions, mor.Deletion{Data: f, Rows: dead})
 		}
 	}
 	return deletions

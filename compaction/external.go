@@ -2,129 +2,219 @@ package compaction
 
 import (
 	"bufio"
-	"errors"
 	"fmt"
 	"io"
 	"os"
 	"slices"
 	"sort"
+	"sync"
 
+	"github.com/nilas-io/nilas/internal/parallel"
 	"github.com/nilas-io/nilas/internal/types"
+	"github.com/nilas-io/nilas/mor"
 )
 
 const (
-	// runBytes of rows are sorted in memory, few enough to stay in the cache.
-	// More go to a temporary file in runs.
+	// runBytes of rows are sorted in memory, few enough that a column stays in
+	// the cache. More go to a temporary file in runs.
 	runBytes = 16 << 20
 	// blockBytes of each run are in memory while they are merged.
 	blockBytes = 256 << 10
+	mostPiles  = 4
 )
 
-// An externalSort orders any number of rows in bounded memory.
+// An externalSort orders any number of rows in bounded memory. Several
+// goroutines may add rows, and then one drains it.
 type externalSort struct {
-	sorter
-	buffer, block types.Vector
+	schema *types.Field
+	// A goroutine takes a pile for as long as it adds to it.
+	piles chan *pile
 
+	mu      sync.Mutex
 	spill   *os.File
 	spilled int64
 	runs    []*run
+}
+
+// A pile is rows that are in no run yet, and the buffers for making one.
+type pile struct {
+	sorter
+	rows   *types.Vector
+	blocks []types.Vector
+	out    *bufio.Writer
 }
 
 // A run is sorted rows in the spill file, and the block of them in hand.
 type run struct {
 	in      *bufio.Reader
 	blocks  int
-	block   types.Vector
+	block   *types.Vector
 	vectors []*types.Vector
 	next    int
 }
 
-func (e *externalSort) reset(schema *types.Field, columns []sortColumn) {
-	e.buffer.Reset(schema)
-	e.columns = columns
+var (
+	piles     parallel.Pool[pile]
+	rowGroups parallel.Pool[types.Vector]
+)
+
+func newRowGroup(schema *types.Field) *types.Vector {
+	v := rowGroups.Get()
+	v.Reset(schema)
+	return v
 }
 
-// added sees to the rows that have been appended to e.buffer.
-func (e *externalSort) added() error {
-	if e.buffer.Size() < runBytes {
+// newExternalSort returns a sort that the caller closes.
+func newExternalSort(schema *types.Field, columns []sortColumn) *externalSort {
+	e := &externalSort{schema: schema, piles: make(chan *pile, min(parallel.Cores(), mostPiles))}
+	for range cap(e.piles) {
+		p := piles.Get()
+		p.columns, p.rows = columns, newRowGroup(schema)
+		e.piles <- p
+	}
+	return e
+}
+
+// add has a function append rows.
+func (e *externalSort) add(appendTo func(*types.Vector)) error {
+	p := <-e.piles
+	defer func() { e.piles <- p }()
+	appendTo(p.rows)
+	if reserve(p.rows); p.rows.Size() < runBytes {
 		return nil
 	}
-	if err := e.spillRun(); err != nil {
+	return e.spillRun(p)
+}
+
+// reserve makes a whole row group's room for rows that seem set to need it.
+func reserve(rows *types.Vector) {
+	if size := rows.Size(); size >= runBytes/8 && size < runBytes/2 {
+		rows.Reserve(mor.GroupBytes)
+	}
+}
+
+func (e *externalSort) spillRun(p *pile) error {
+	blocks, size := p.cut(), 0
+	for i := range blocks {
+		size += blocks[i].DumpSize()
+	}
+	at, err := e.place(int64(size), len(blocks))
+	if err == nil {
+		if p.out == nil {
+			p.out = bufio.NewWriterSize(nil, blockBytes)
+		}
+		p.out.Reset(io.NewOffsetWriter(e.spill, at))
+		for i := range blocks {
+			blocks[i].Dump(p.out)
+		}
+		err = p.out.Flush()
+	}
+	if p.rows.Reset(e.schema); err != nil {
 		return fmt.Errorf("sorting in the temporary folder: %w", err)
 	}
 	return nil
 }
 
-func (e *externalSort) spillRun() (err error) {
+// place returns where in the spill file a new run goes.
+func (e *externalSort) place(size int64, blocks int) (at int64, err error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
 	if e.spill == nil {
 		if e.spill, err = os.CreateTemp("", "nilas-sort-"); err != nil {
-			return err
+			return 0, err
 		}
 		_ = os.Remove(e.spill.Name()) // so that it goes with the process
 	}
-	out, r := bufio.NewWriter(e.spill), new(run)
-	for rows := range slices.Chunk(e.sort(&e.buffer), e.buffer.Len()*blockBytes/e.buffer.Size()+1) {
-		e.block.Reset(e.buffer.Field)
-		e.block.AppendRows(&e.buffer, rows)
-		e.block.Dump(out)
-		r.blocks++
-	}
-	if err := out.Flush(); err != nil {
-		return err
-	}
-	end, err := e.spill.Seek(0, io.SeekCurrent)
-	r.in = bufio.NewReader(io.NewSectionReader(e.spill, e.spilled, end-e.spilled))
-	e.runs, e.spilled = append(e.runs, r), end
-	e.buffer.Reset(e.buffer.Field)
-	return err
+	at, e.spilled = e.spilled, e.spilled+size
+	e.runs = append(e.runs, &run{in: bufio.NewReaderSize(io.NewSectionReader(e.spill, at, size), blockBytes/4), blocks: blocks})
+	return at, nil
 }
 
-// drain calls emit with all the rows in order.
+// cut sorts the pile into blocks, a column at a time so that each is gathered from the cache.
+func (p *pile) cut() []types.Vector {
+	parts := slices.Collect(slices.Chunk(p.sort(p.rows), p.rows.Len()*blockBytes/p.rows.Size()+1))
+	p.blocks, _ = types.Extend(p.blocks[:0], len(parts))
+	for b, rows := range parts {
+		p.blocks[b].Reset(p.rows.Field)
+		p.blocks[b].Valid = types.Repeat(p.blocks[b].Valid, 1, len(rows))
+	}
+	for c, column := range p.rows.Children {
+		for b, rows := range parts {
+			p.blocks[b].Children[c].AppendRows(column, rows)
+		}
+	}
+	return p.blocks
+}
+
+// drain hands emit batches of about a row group, each with its rows in order.
+// One batch's rows come after the last one's, and it is emit's to recycle.
 //
 // Runs are merged a block at a time, not a row: whatever does not pass the least
-// of the blocks' last rows can be sorted and sent on, since no row still on disk
-// comes before it.
+// of the blocks' last rows can be sent on, since no row still on disk comes before it.
 func (e *externalSort) drain(emit func(batch *types.Vector, rows []uint32) error) error {
-	if len(e.runs) == 0 {
-		return emit(&e.buffer, e.sort(&e.buffer))
+	p, err := e.lastPile()
+	defer piles.Put(p)
+	if err != nil {
+		return err
 	}
-	if e.buffer.Len() > 0 {
-		if err := e.spillRun(); err != nil {
-			return err
-		}
+	p.blocks, _ = types.Extend(p.blocks[:0], len(e.runs))
+	for i, r := range e.runs {
+		r.block = &p.blocks[i]
+		r.block.Reset(e.schema)
 	}
-	for {
-		least, err := e.refill()
-		if err != nil || least == nil {
-			return err
+	for batch := p.rows; ; {
+		least, err := e.refill(&p.sorter)
+		if err != nil {
+			return fmt.Errorf("reading back sorted rows: %w", err)
 		}
-		e.buffer.Reset(e.buffer.Field)
 		for _, r := range e.runs {
-			end := sort.Search(r.block.Len(), func(i int) bool { return e.compare(r.vectors, i, least.vectors, least.block.Len()-1) > 0 })
+			end := sort.Search(r.block.Len(), func(i int) bool { return p.compare(r.vectors, i, least.vectors, least.block.Len()-1) > 0 })
 			if end > r.next {
-				e.buffer.AppendRange(&r.block, r.next, end)
+				batch.AppendRange(r.block, r.next, end)
 				r.next = end
 			}
 		}
-		if err := emit(&e.buffer, e.sort(&e.buffer)); err != nil {
-			return err
+		if reserve(batch); least == nil || batch.Size() >= mor.GroupBytes {
+			if err := emit(batch, slices.Clone(p.sort(batch))); err != nil || least == nil {
+				return err
+			}
+			batch = newRowGroup(e.schema)
 		}
 	}
+}
+
+// lastPile takes a pile for the merge. It has every row if none has been
+// spilled, and otherwise none.
+func (e *externalSort) lastPile() (last *pile, err error) {
+	last = <-e.piles
+	for len(e.piles) > 0 {
+		p := <-e.piles
+		last.rows.AppendRange(p.rows, 0, p.rows.Len())
+		p.release()
+	}
+	if len(e.runs) > 0 && last.rows.Len() > 0 {
+		err = e.spillRun(last)
+	}
+	return last, err
+}
+
+func (p *pile) release() {
+	rowGroups.Put(p.rows)
+	piles.Put(p)
 }
 
 // refill gives each run that has more rows a block with some left, and returns
 // the run whose block ends first.
-func (e *externalSort) refill() (least *run, err error) {
+func (e *externalSort) refill(s *sorter) (least *run, err error) {
 	e.runs = slices.DeleteFunc(e.runs, func(r *run) bool { return r.next == r.block.Len() && r.blocks == 0 })
 	for _, r := range e.runs {
 		if r.next == r.block.Len() {
-			r.block.Reset(e.buffer.Field)
 			if err := r.block.Load(r.in); err != nil {
-				return nil, errors.New("reading back sorted rows: " + err.Error())
+				return nil, err
 			}
-			r.blocks, r.next, r.vectors = r.blocks-1, 0, e.vectors(&r.block)
+			r.blocks, r.next, r.vectors = r.blocks-1, 0, s.vectors(r.block)
 		}
-		if least == nil || e.compare(r.vectors, r.block.Len()-1, least.vectors, least.block.Len()-1) < 0 {
+		if least == nil || s.compare(r.vectors, r.block.Len()-1, least.vectors, least.block.Len()-1) < 0 {
 			least = r
 		}
 	}
@@ -135,5 +225,7 @@ func (e *externalSort) close() {
 	if e.spill != nil {
 		_ = e.spill.Close()
 	}
-	e.spill, e.spilled, e.runs = nil, 0, nil
+	for len(e.piles) > 0 {
+		(<-e.piles).release()
+	}
 }

@@ -7,31 +7,23 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/nilas-io/nilas/internal/parallel"
 	"github.com/nilas-io/nilas/internal/types"
 	"github.com/nilas-io/nilas/mor"
 	"github.com/nilas-io/nilas/snapshot"
 )
 
-// An output turns sorted rows into files. One row group is gathered while the
-// last is encoded.
+// An output turns sorted rows into files. It encodes one batch while the next is merged.
 type output struct {
 	ctx    context.Context
 	view   *snapshot.View
 	shape  *shape
 	result *rewritten
 
-	partition types.Partition
-	written   uint32
-	gathered  *types.Vector
-
-	// Only the encoding goroutine touches these while there is one.
-	encoding errgroup.Group
-	file     *mor.Writer
-	filed    types.Partition
+	// Only the encoding goroutine touches the rest while there is one.
+	encoding         errgroup.Group
+	file             *mor.Writer
+	partition, filed types.Partition
 }
-
-var rowGroups parallel.Pool[types.Vector]
 
 func newOutput(ctx context.Context, view *snapshot.View, s *shape, result *rewritten) *output {
 	o := &output{ctx: ctx, view: view, shape: s, result: result, partition: result.Partition}
@@ -41,35 +33,31 @@ func newOutput(ctx context.Context, view *snapshot.View, s *shape, result *rewri
 	return o
 }
 
-// add takes the given rows of a batch of the held shape, in that order.
+// add takes over a batch of the held shape, to write in the order of rows.
 func (o *output) add(batch *types.Vector, rows []uint32) error {
+	if err := o.encoding.Wait(); err != nil {
+		return err
+	}
+	o.encoding.Go(func() error {
+		defer rowGroups.Put(batch)
+		return o.write(batch, rows)
+	})
+	return nil
+}
+
+func (o *output) write(batch *types.Vector, rows []uint32) error {
 	stored := len(o.shape.stored.Children)
-	columns, origins, partition := batch.View(o.shape.stored), batch.Children[stored].Words, batch.Children[stored+1:][:o.shape.partitionFields]
-	step := batch.Len()*(2<<20)/max(batch.Size(), 1) + 1
-	for len(rows) > 0 {
-		n := min(len(rows), step)
+	origins, partition := batch.Children[stored].Words, batch.Children[stored+1:][:o.shape.partitionFields]
+	for _, row := range rows {
+		o.result.origins = append(o.result.origins, uint32(origins[row]))
+	}
+	for n := len(rows); len(rows) > 0; rows = rows[n:] {
 		if len(partition) > 0 {
-			p := o.partitionOf(partition, rows[0])
-			if n = sort.Search(n, func(i int) bool { return o.partitionOf(partition, rows[i]).Key != p.Key }); p.Key != o.partition.Key {
-				if err := o.flush(); err != nil {
-					return err
-				}
-				o.partition = p
-			}
+			o.partition = o.partitionOf(partition, rows[0])
+			n = sort.Search(len(rows), func(i int) bool { return o.partitionOf(partition, rows[i]).Key != o.partition.Key })
 		}
-		if o.gathered == nil {
-			o.gathered = rowGroups.Get()
-			o.gathered.Reset(o.shape.stored)
-		}
-		o.gathered.AppendRows(columns, rows[:n])
-		for _, row := range rows[:n] {
-			o.result.moved[origins[row]] = o.written
-			o.written++
-		}
-		if rows = rows[n:]; o.gathered.Size() >= mor.GroupBytes {
-			if err := o.flush(); err != nil {
-				return err
-			}
+		if err := o.encode(batch, rows[:n]); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -83,34 +71,21 @@ func (o *output) partitionOf(columns []*types.Vector, row uint32) types.Partitio
 	return o.view.Spec.Partition(values)
 }
 
-func (o *output) flush() error {
-	if err := o.encoding.Wait(); err != nil || o.gathered == nil {
-		return err
-	}
-	rows, partition := o.gathered, o.partition
-	o.gathered = nil
-	o.encoding.Go(func() error {
-		defer rowGroups.Put(rows)
-		return o.encode(rows, partition)
-	})
-	return nil
-}
-
-func (o *output) encode(rows *types.Vector, partition types.Partition) (err error) {
+func (o *output) encode(batch *types.Vector, rows []uint32) (err error) {
 	// A group is planned to fill one file, so only a real excess starts another.
-	if target := o.view.Settings.TargetFileSize; o.file != nil && (partition.Key != o.filed.Key || o.file.Size() > target+target/4) {
+	if target := o.view.Settings.TargetFileSize; o.file != nil && (o.partition.Key != o.filed.Key || o.file.Size() > target+target/4) {
 		if err := o.closeFile(); err != nil {
 			return err
 		}
 	}
 	if o.file == nil {
-		layout := mor.Layout{Schema: o.shape.stored, Partition: partition, Keys: o.shape.keys}
+		layout := mor.Layout{Schema: o.shape.stored, Partition: o.partition, Keys: o.shape.keys, ForLookups: len(o.shape.keys) > 0}
 		if o.file, err = mor.Create(o.ctx, o.view.Source.Store, o.view.NewPath(snapshot.DataFile), layout); err != nil {
 			return err
 		}
-		o.filed = partition
+		o.filed = o.partition
 	}
-	return o.file.Write(o.ctx, rows, types.Sequence(nil, 0, rows.Len()))
+	return o.file.Write(o.ctx, batch, rows)
 }
 
 func (o *output) closeFile() error {
@@ -126,9 +101,6 @@ func (o *output) closeFile() error {
 
 // close finishes the files, unless there has been a failure.
 func (o *output) close(failure error) error {
-	if failure == nil {
-		failure = o.flush()
-	}
 	if failure = cmp.Or(failure, o.encoding.Wait()); o.file == nil {
 		return failure
 	}

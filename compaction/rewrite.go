@@ -9,7 +9,6 @@ import (
 
 	"github.com/apache/iceberg-go/table"
 
-	"github.com/nilas-io/nilas/internal/parallel"
 	"github.com/nilas-io/nilas/internal/scan"
 	"github.com/nilas-io/nilas/internal/types"
 	"github.com/nilas-io/nilas/mor"
@@ -22,8 +21,8 @@ type rewritten struct {
 	// wasDead is what was left out of each input, and isDead what is dead in it now.
 	wasDead, isDead []*mor.Mask
 	outputs         []*mor.File
-	// moved maps a row's number among all the inputs' to that among the outputs'.
-	moved []uint32
+	// origins has, for each row of the outputs, its number among all the inputs'.
+	origins []uint32
 }
 
 // A shape is the rows as a rewrite holds them: the stored columns, then each
@@ -42,7 +41,8 @@ func shapeFor(view *snapshot.View, g Group) (s shape, err error) {
 	if s.stored = view.Schema; view.FormatVersion() >= 3 {
 		s.stored = s.stored.Plus(mor.RowID, mor.UpdatedSequence)
 	}
-	s.held = s.stored.Plus(&types.Field{ID: -1, Name: "origin", Kind: types.Long})
+	origin := &types.Field{ID: -1, Name: "origin", Kind: types.Long}
+	s.held = s.stored.Plus(origin)
 	compute := func(t types.Transform) (*types.Field, error) {
 		if t.Apply == nil {
 			return nil, fmt.Errorf("nilas cannot compute %s", t.Stored)
@@ -81,13 +81,11 @@ func shapeFor(view *snapshot.View, g Group) (s shape, err error) {
 		s.order = append(s.order, sortColumn{source, step.Direction == table.SortDESC, step.NullOrder == table.NullsLast})
 		s.sortOrderID = new(order.OrderID())
 	}
-	for _, f := range s.keys {
+	for _, f := range append(slices.Clip(s.keys), origin) {
 		s.order = append(s.order, sortColumn{field: f})
 	}
 	return s, nil
 }
-
-var sorts parallel.Pool[externalSort]
 
 // rewrite writes a group's live rows to new files, in order.
 func rewrite(ctx context.Context, files *snapshot.FileSet, deletes *mor.DeleteReader, g Group) (_ *rewritten, err error) {
@@ -102,32 +100,30 @@ func rewrite(ctx context.Context, files *snapshot.FileSet, deletes *mor.DeleteRe
 	if err != nil {
 		return nil, fmt.Errorf("table %s: %w", view.Table.Name, err)
 	}
-	sorted := sorts.Get()
-	defer sorts.Put(sorted)
+	sorted := newExternalSort(s.held, s.order)
 	defer sorted.close()
-	sorted.reset(s.held, s.order)
-
-	tasks, firstRows, rows := make([]scan.Task, len(g.Files)), map[*mor.File]int64{}, int64(0)
-	for i, f := range g.Files {
-		tasks[i] = scan.Task{File: f, Skip: func(context.Context) (*mor.Mask, error) { return r.wasDead[i], nil }}
-		firstRows[f], rows = rows, rows+f.Rows
+	if err := r.read(ctx, view, &s, sorted); err != nil {
+		return nil, err
 	}
-	if rows > math.MaxUint32 {
-		return nil, errors.New("too many rows to rewrite at once")
-	}
-	for b, err := range scan.Batches(ctx, view.Source, tasks, scan.Query{Schema: s.stored}) {
-		if err != nil {
-			return nil, err
-		}
-		s.hold(&sorted.buffer, b, firstRows[b.File])
-		b.Release()
-		if err := sorted.added(); err != nil {
-			return nil, err
-		}
-	}
-	r.moved = make([]uint32, rows)
 	out := newOutput(ctx, view, &s, r)
 	return r, out.close(sorted.drain(out.add))
+}
+
+// read adds the live rows to a sort.
+func (r *rewritten) read(ctx context.Context, view *snapshot.View, s *shape, sorted *externalSort) error {
+	tasks, firstRows := make([]scan.Task, len(r.Files)), map[*mor.File]int64{}
+	var rows, dead int64
+	for i, f := range r.Files {
+		tasks[i] = scan.Task{File: f, Skip: func(context.Context) (*mor.Mask, error) { return r.wasDead[i], nil }}
+		firstRows[f], rows, dead = rows, rows+f.Rows, dead+int64(r.wasDead[i].Count())
+	}
+	if rows > math.MaxUint32 {
+		return errors.New("too many rows to rewrite at once")
+	}
+	r.origins = make([]uint32, 0, rows-dead)
+	return scan.Each(ctx, view.Source, tasks, scan.Query{Schema: s.stored}, func(b *scan.Batch) error {
+		return sorted.add(func(held *types.Vector) { s.hold(held, b, firstRows[b.File]) })
+	})
 }
 
 // hold appends a batch that was read to rows of the held shape.

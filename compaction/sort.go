@@ -1,7 +1,6 @@
 package compaction
 
 import (
-	"cmp"
 	"encoding/binary"
 	"math"
 	"math/bits"
@@ -54,9 +53,9 @@ func (s *sorter) compare(a []*types.Vector, i int, b []*types.Vector, j int) int
 	return 0
 }
 
-// sort returns the batch's rows in order, stably. The next call reuses them.
+// sort returns the batch's rows in order. The next call reuses them.
 func (s *sorter) sort(batch *types.Vector) []uint32 {
-	if s.rows = types.Sequence(s.rows[:0], 0, batch.Len()); len(s.columns) == 0 || batch.Len() == 0 {
+	if s.rows = types.Sequence(s.rows[:0], 0, batch.Len()); batch.Len() == 0 {
 		return s.rows
 	}
 	vectors := s.vectors(batch)
@@ -67,7 +66,7 @@ func (s *sorter) sort(batch *types.Vector) []uint32 {
 			s.rows[to] = s.ranks[to].row
 		}
 		if to-from > 1 {
-			slices.SortFunc(s.rows[from:to], func(a, b uint32) int { return cmp.Or(s.compare(vectors, int(a), vectors, int(b)), cmp.Compare(a, b)) })
+			slices.SortFunc(s.rows[from:to], func(a, b uint32) int { return s.compare(vectors, int(a), vectors, int(b)) })
 		}
 	}
 	return s.rows

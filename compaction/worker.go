@@ -9,17 +9,19 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/nilas-io/nilas/internal/parallel"
 	"github.com/nilas-io/nilas/mor"
 	"github.com/nilas-io/nilas/snapshot"
 )
 
 const (
-	// A step commits once it has rewritten this many target files' worth, or groups.
-	stepFiles  = 2
+	// A step commits once it has rewritten half a target file's worth, or this many groups.
 	stepGroups = 512
-	// Each rewrite holds about 150 MB.
-	mostRewrites = 4
+	// A large rewrite keeps the cores busy by itself. Small ones run side by side,
+	// up to this many live bytes of input in all.
+	sharedBytes = 8 << 20
 
 	// DefaultPeriod is how often a table is compacted when nothing is urgent.
 	DefaultPeriod = 5 * time.Minute
@@ -82,7 +84,7 @@ func (w *Worker) Compact(ctx context.Context, full bool) (report Report, err err
 	// With no groups there may still be tombstones or delete files to let go.
 	for more := err == nil && head.Snapshot != nil; more; more = err == nil && len(groups) > 0 {
 		n, bytes := 0, int64(0)
-		for ; n < len(groups) && n < stepGroups && bytes <= stepFiles*head.Settings.TargetFileSize && groups[n].Expired == groups[0].Expired; n++ {
+		for ; n < len(groups) && n < stepGroups && bytes <= head.Settings.TargetFileSize/2 && groups[n].Expired == groups[0].Expired; n++ {
 			bytes += groups[n].LiveBytes
 		}
 		err, groups = w.step(ctx, groups[:n], &report), groups[n:]
@@ -107,7 +109,13 @@ func (w *Worker) step(ctx context.Context, planned []Group, report *Report) erro
 		return false
 	})
 	s := &step{files: &w.files, deletes: head.Source.Deletes(), stale: map[string]bool{}}
-	if s.groups, err = parallel.Map(ctx, min(parallel.Cores(), mostRewrites), groups, func(ctx context.Context, g Group) (*rewritten, error) {
+	room := semaphore.NewWeighted(sharedBytes)
+	if s.groups, err = parallel.Map(ctx, 2*parallel.Cores(), groups, func(ctx context.Context, g Group) (*rewritten, error) {
+		share := min(g.LiveBytes, sharedBytes)
+		if err := room.Acquire(ctx, share); err != nil {
+			return nil, err
+		}
+		defer room.Release(share)
 		return rewrite(ctx, s.files, s.deletes, g)
 	}); err != nil {
 		return err

@@ -19,9 +19,11 @@ import (
 )
 
 const (
-	// A lookup decodes one page of each column, so pages are small.
-	pageBytes = 60 << 10
-	pageRows  = 7680 // with its levels, a page of longs is still one zstd block
+	// A page has up to this many rows, and 8 bytes for each. With its levels, a
+	// page of longs is still one zstd block.
+	pageRows = 7680
+	// A lookup decodes one page of each column, and so wants smaller ones.
+	lookupPageRows = pageRows / 5
 
 	bloomBitsPerKey = 16
 	// Bounds are cut to this many characters in Parquet, and for keys in manifests.
@@ -50,6 +52,7 @@ type chunk struct {
 
 // An encoder holds the buffers for encoding one column after another.
 type encoder struct {
+	pageRows         int
 	column, dense    types.Vector
 	dictionary       dictionary
 	positions        []uint32
@@ -88,7 +91,7 @@ func (e *encoder) encode(leaf *types.Vector, l levels, path []string, isKey bool
 	}
 	c.meta.DataPageOffset = int64(c.data.Len())
 	for p := (pageSpan{}); p.endSlot < slots; {
-		p = p.next(values, l, slots, encoding == format.Plain)
+		p = p.next(values, l, slots, e.pageRows, encoding == format.Plain)
 		if err := e.dataPage(c, values, l, p, encoding); err != nil {
 			return nil, err
 		}
@@ -124,9 +127,9 @@ func (e *encoder) withoutNulls(v *types.Vector) *types.Vector {
 // A pageSpan is the rows, slots and values of one page.
 type pageSpan struct{ row, endRow, slot, endSlot, value, endValue int }
 
-func (p pageSpan) next(values *types.Vector, l levels, slots int, plain bool) pageSpan {
+func (p pageSpan) next(values *types.Vector, l levels, slots, length int, plain bool) pageSpan {
 	n := pageSpan{row: p.endRow, slot: p.endSlot, value: p.endValue}
-	for length := pageRows; ; {
+	for pageBytes := 8 * length; ; {
 		n.endSlot = min(n.slot+length, slots)
 		for l.maxRep > 0 && n.endSlot < slots && l.rep[n.endSlot] != 0 { // pages end with a row
 			n.endSlot++

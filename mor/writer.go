@@ -8,6 +8,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"slices"
+	"sync"
 
 	"github.com/apache/iceberg-go"
 	"github.com/parquet-go/parquet-go/encoding/thrift"
@@ -30,6 +31,8 @@ type Layout struct {
 	Partition types.Partition
 	// Keys are the columns that get bloom filters and longer bounds.
 	Keys []*types.Field
+	// ForLookups asks for small pages, which take a little longer to write and to scan.
+	ForLookups bool
 }
 
 // A Writer writes one Parquet file.
@@ -114,41 +117,27 @@ func (w *Writer) writeGroup(ctx context.Context, batch *types.Vector, rows []uin
 		workers = 1
 	}
 	whole := len(rows) == batch.Len() && slices.IsSorted(rows)
-	columns := make([][]*chunk, len(schema.Children))
-	if err := parallel.Do(ctx, workers, len(columns), func(_ context.Context, i int) (failed error) {
-		if !stored(schema, i) {
-			return nil
+	group := format.RowGroup{NumRows: int64(len(rows)), FileOffset: w.size, Ordinal: int16(len(w.groups))}
+	// Each column goes out as soon as those before it have, while the rest are encoded.
+	var mu sync.Mutex
+	var chunks []*chunk
+	ready, next := map[int][]*chunk{}, 0
+	if err := parallel.Do(ctx, workers, len(schema.Children), func(_ context.Context, i int) error {
+		column, err := w.encodeColumn(batch, i, rows, whole)
+		if err != nil {
+			return err
 		}
-		e := encoders.Get()
-		defer encoders.Put(e)
-		column := batch.Children[i]
-		if !whole || column.Field != schema.Children[i] {
-			e.column.Reset(schema.Children[i])
-			e.column.AppendRows(column, rows)
-			column = &e.column
+		mu.Lock()
+		defer mu.Unlock()
+		for ready[i] = column; ready[next] != nil; next++ {
+			for _, c := range ready[next] {
+				w.putChunk(c, &group)
+			}
+			chunks = append(chunks, ready[next]...)
 		}
-		shred(column, levels{}, nil, func(leaf *types.Vector, l levels, path []string) {
-			c, err := e.encode(leaf, l, path, w.isKey(leaf.Field))
-			columns[i], failed = append(columns[i], c), errors.Join(failed, err)
-		})
-		return failed
+		return nil
 	}); err != nil {
 		return err
-	}
-	chunks := slices.Concat(columns...)
-	group := format.RowGroup{NumRows: int64(len(rows)), FileOffset: w.size, Ordinal: int16(len(w.groups))}
-	for _, c := range chunks {
-		start, _ := w.put(c.data.Bytes())
-		chunkBuffers.Put(c.data)
-		if c.data = nil; c.meta.DataPageOffset > 0 {
-			c.meta.DictionaryPageOffset = start
-		}
-		c.meta.DataPageOffset += start
-		for i := range c.pages.PageLocations {
-			c.pages.PageLocations[i].Offset += start
-		}
-		group.TotalByteSize += c.meta.TotalUncompressedSize
-		group.TotalCompressedSize += c.meta.TotalCompressedSize
 	}
 	for _, c := range chunks {
 		if err := w.putBloom(c); err != nil {
@@ -158,6 +147,43 @@ func (w *Writer) writeGroup(ctx context.Context, batch *types.Vector, rows []uin
 	w.footer.NumRows += group.NumRows
 	w.footer.RowGroups, w.groups = append(w.footer.RowGroups, group), append(w.groups, chunks)
 	return w.buffer.Flush()
+}
+
+// encodeColumn returns the leaves of column i. whole says that rows are all the batch's, in order.
+func (w *Writer) encodeColumn(batch *types.Vector, i int, rows []uint32, whole bool) (leaves []*chunk, failed error) {
+	if !stored(w.layout.Schema, i) {
+		return []*chunk{}, nil
+	}
+	e := encoders.Get()
+	defer encoders.Put(e)
+	if e.pageRows = pageRows; w.layout.ForLookups {
+		e.pageRows = lookupPageRows
+	}
+	column := batch.Children[i]
+	if field := w.layout.Schema.Children[i]; !whole || column.Field != field {
+		e.column.Reset(field)
+		e.column.AppendRows(column, rows)
+		column = &e.column
+	}
+	shred(column, levels{}, nil, func(leaf *types.Vector, l levels, path []string) {
+		c, err := e.encode(leaf, l, path, w.isKey(leaf.Field))
+		leaves, failed = append(leaves, c), errors.Join(failed, err)
+	})
+	return leaves, failed
+}
+
+func (w *Writer) putChunk(c *chunk, group *format.RowGroup) {
+	start, _ := w.put(c.data.Bytes())
+	chunkBuffers.Put(c.data)
+	if c.data = nil; c.meta.DataPageOffset > 0 {
+		c.meta.DictionaryPageOffset = start
+	}
+	c.meta.DataPageOffset += start
+	for i := range c.pages.PageLocations {
+		c.pages.PageLocations[i].Offset += start
+	}
+	group.TotalByteSize += c.meta.TotalUncompressedSize
+	group.TotalCompressedSize += c.meta.TotalCompressedSize
 }
 
 func (w *Writer) isKey(f *types.Field) bool {

@@ -103,19 +103,7 @@ func Batches(ctx context.Context, source *mor.Source, tasks []Task, q Query) ite
 func Run[T any](ctx context.Context, source *mor.Source, tasks []Task, q Query, convert func(*Batch) (T, error)) iter.Seq2[T, error] {
 	// A row group is the unit of work, and this many batches hold one of nilas's.
 	const ahead = 48
-	var units []unit
-	workers := parallel.Cores() + 1
-	for _, t := range tasks {
-		if storage.IsS3(t.File.Path) {
-			workers = parallel.Cores() + 6
-		}
-		whole := max(t.Parts, 1)
-		count := max(len(t.File.SplitOffsets)/whole, 1)
-		shared := &sharedMask{load: t.Skip, users: count}
-		for i := range count {
-			units = append(units, unit{t.File, shared, t.Part*count + i, whole * count})
-		}
-	}
+	units, workers := divide(tasks)
 	return func(yield func(T, error) bool) {
 		parallel.Stream(ctx, workers, ahead, parallel.Items(units), func(ctx context.Context, u unit, emit func(T) bool) error {
 			return u.read(ctx, source, q, func(b *Batch) error {
@@ -127,6 +115,34 @@ func Run[T any](ctx context.Context, source *mor.Source, tasks []Task, q Query, 
 			})
 		})(yield)
 	}
+}
+
+// Each is Batches in no order, which needs no batch to wait in memory. It calls
+// visit on several goroutines, and releases each batch afterwards.
+func Each(ctx context.Context, source *mor.Source, tasks []Task, q Query, visit func(*Batch) error) error {
+	units, workers := divide(tasks)
+	return parallel.Do(ctx, workers, len(units), func(ctx context.Context, i int) error {
+		return units[i].read(ctx, source, q, func(b *Batch) error {
+			defer b.Release()
+			return visit(b)
+		})
+	})
+}
+
+func divide(tasks []Task) (units []unit, workers int) {
+	workers = parallel.Cores() + 1
+	for _, t := range tasks {
+		if storage.IsS3(t.File.Path) {
+			workers = parallel.Cores() + 6
+		}
+		whole := max(t.Parts, 1)
+		count := max(len(t.File.SplitOffsets)/whole, 1)
+		shared := &sharedMask{load: t.Skip, users: count}
+		for i := range count {
+			units = append(units, unit{t.File, shared, t.Part*count + i, whole * count})
+		}
+	}
+	return units, workers
 }
 
 // A unit is the row groups of a file that fall in one of so many equal parts.
@@ -174,125 +190,4 @@ func (u unit) read(ctx context.Context, source *mor.Source, q Query, emit func(*
 		}
 	}
 	return nil
-}
-
-// readGroup decodes the filter's columns first, and the others only for the
-// rows that pass.
-func readGroup(ctx context.Context, r *mor.Reader, group int, skipped func(context.Context) (*mor.Mask, error), q Query, sparse bool, emit func(*Batch) error) error {
-	spans, err := candidateSpans(ctx, r, group, q.Filter)
-	if err != nil || len(spans) == 0 {
-		return err
-	}
-	skip, err := skipped(ctx)
-	if err != nil {
-		return err
-	}
-	start, end := r.Span(group)
-	sparse = sparse || len(spans) <= 2 && spans[len(spans)-1].to-spans[0].from < (end-start)/8
-	output := lazyCursor{reader: r, group: group, sparse: sparse}
-	probe := output
-	defer output.close()
-	defer probe.close()
-	var tested *Batch
-	if q.Filter != nil {
-		tested = batches.Get()
-		defer tested.Release()
-		tested.Rows.Reset(q.Filter.Schema())
-	}
-	var b *Batch
-	for _, s := range spans {
-		for from := s.from; from < s.to; from += r.BatchRows(group) {
-			if b == nil {
-				b = batches.Get()
-			}
-			to := min(from+r.BatchRows(group), s.to)
-			if b.Positions = skip.AppendLive(b.Positions[:0], from, to); q.Filter != nil && len(b.Positions) > 0 {
-				if err := probe.read(ctx, &tested.Rows, tested.Rows.Field, b.Positions); err != nil {
-					return err
-				}
-				tested.Positions = q.Filter.Select(&tested.Rows, types.Sequence(tested.Positions[:0], 0, len(b.Positions)))
-				b.Positions = types.Gather(b.Positions[:0], b.Positions, tested.Positions)
-			}
-			if len(b.Positions) == 0 {
-				continue
-			}
-			if err := output.read(ctx, &b.Rows, q.Schema, b.Positions); err != nil {
-				return err
-			}
-			b.File = r.File
-			if err := emit(b); err != nil {
-				return err
-			}
-			b = nil
-		}
-	}
-	return nil
-}
-
-// A lazyCursor fetches nothing until a row is wanted.
-type lazyCursor struct {
-	reader *mor.Reader
-	group  int
-	sparse bool
-	cursor *mor.Cursor
-}
-
-func (c *lazyCursor) read(ctx context.Context, into *types.Vector, schema *types.Field, positions []uint32) (err error) {
-	if c.cursor == nil {
-		if c.cursor, err = c.reader.Cursor(ctx, c.group, schema, c.sparse); err != nil {
-			return err
-		}
-	}
-	into.Reset(schema)
-	return c.cursor.Read(ctx, into, positions)
-}
-
-func (c *lazyCursor) close() {
-	if c.cursor != nil {
-		c.cursor.Close()
-	}
-}
-
-type span struct{ from, to int }
-
-// candidateSpans returns the rows of a group that its statistics, bloom filters
-// and page indexes do not rule out.
-func candidateSpans(ctx context.Context, r *mor.Reader, group int, filter *expr.Filter) (spans []span, err error) {
-	from, end := r.Span(group)
-	if filter == nil {
-		return []span{{from, end}}, nil
-	}
-	if !filter.MayMatch(func(f *types.Field) types.Range { return r.GroupRange(group, f) }) ||
-		!filter.MayContain(func(f *types.Field, v types.Value) (may bool) {
-			if err == nil {
-				may, err = r.MayContain(ctx, group, f, v)
-			}
-			return may
-		}) || err != nil {
-		return nil, err
-	}
-	columns := filter.Columns()
-	pages := make([][]mor.PageRange, len(columns))
-	for i, f := range columns {
-		if pages[i], err = r.PageRanges(ctx, group, f); err != nil {
-			return nil, err
-		}
-	}
-	current := func(f *types.Field) types.Range { return pages[slices.Index(columns, f)][0].Range }
-	for to := end; from < end; from, to = to, end {
-		for i := range pages {
-			for pages[i][0].To <= from {
-				pages[i] = pages[i][1:]
-			}
-			to = min(to, pages[i][0].To)
-		}
-		switch {
-		case !filter.MayMatch(current):
-		case len(spans) > 0 && spans[len(spans)-1].to == from:
-			spans[len(spans)-1].to = to
-		default:
-			spans = append(spans, span{from, to})
-		}
-	}
-	return spans, nil
 }

@@ -18,6 +18,15 @@ func (v *Vector) Dump(w *bufio.Writer) {
 	}
 }
 
+// DumpSize returns how many bytes Dump writes.
+func (v *Vector) DumpSize() int {
+	size := 4*8 + len(v.Valid) + 8*len(v.Words) + 4*len(v.Offsets) + len(v.Data)
+	for _, c := range v.Children {
+		size += c.DumpSize()
+	}
+	return size
+}
+
 // Load replaces v's entries by those that Dump wrote for the same field.
 func (v *Vector) Load(r io.Reader) error {
 	lengths := make([]int64, 4)

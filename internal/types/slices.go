@@ -4,8 +4,25 @@ import "slices"
 
 // Extend lengthens s by n elements of any content, and returns them too.
 func Extend[T any](s []T, n int) (all, added []T) {
-	all = slices.Grow(s, n)[:len(s)+n]
+	if len(s)+n > cap(s) { // append's steps of a quarter would copy a large column five times
+		s = slices.Grow(s, max(n, len(s)*3/4))
+	}
+	all = s[:len(s)+n]
 	return all, all[len(s):]
+}
+
+// scaled returns s with room for at least scale times its length.
+func scaled[T any](s []T, scale float64) []T {
+	if n := int(float64(len(s)) * scale); n > cap(s) {
+		return append(make([]T, 0, n+n/16), s...)
+	}
+	return s
+}
+
+func appendAll[T any](s, more []T) []T {
+	s, tail := Extend(s, len(more))
+	copy(tail, more)
+	return s
 }
 
 // Repeat appends x to s n times.

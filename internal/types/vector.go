@@ -50,6 +50,17 @@ func (v *Vector) Size() int {
 	return size
 }
 
+// Reserve makes room for v to grow to so many bytes, in the proportions that it
+// has. That leaves no garbage, as growing by steps does.
+func (v *Vector) Reserve(size int) { v.reserve(float64(size) / float64(v.Size())) }
+
+func (v *Vector) reserve(scale float64) {
+	v.Valid, v.Words, v.Offsets, v.Data = scaled(v.Valid, scale), scaled(v.Words, scale), scaled(v.Offsets, scale), scaled(v.Data, scale)
+	for _, c := range v.Children {
+		c.reserve(scale)
+	}
+}
+
 // FirstNull returns the position of the first null, or -1.
 func (v *Vector) FirstNull() int { return bytes.IndexByte(v.Valid, 0) }
 
@@ -180,10 +191,10 @@ func (v *Vector) AppendRepeated(x *Value, n int) {
 
 // AppendRange appends the entries from:to of src, which has v's type.
 func (v *Vector) AppendRange(src *Vector, from, to int) {
-	v.Valid = append(v.Valid, src.Valid[from:to]...)
+	v.Valid = appendAll(v.Valid, src.Valid[from:to])
 	switch {
 	case v.Field.InWords():
-		v.Words = append(v.Words, src.Words[from:to]...)
+		v.Words = appendAll(v.Words, src.Words[from:to])
 		return
 	case v.Field.Kind != Struct:
 		shift := v.Offsets[len(v.Offsets)-1] - src.Offsets[from]
@@ -194,7 +205,7 @@ func (v *Vector) AppendRange(src *Vector, from, to int) {
 		}
 		from, to = int(src.Offsets[from]), int(src.Offsets[to])
 		if !v.Field.Nested() {
-			v.Data = append(v.Data, src.Data[from:to]...)
+			v.Data = appendAll(v.Data, src.Data[from:to])
 		}
 	}
 	for i, c := range v.Children {
@@ -232,20 +243,33 @@ func (v *Vector) AppendRows(src *Vector, rows []uint32) {
 func (v *Vector) gatherBytes(src *Vector, rows []uint32) {
 	var ends []uint32
 	v.Offsets, ends = Extend(v.Offsets, len(rows))
-	data, offsets, from := v.Data, src.Offsets, src.Data[:cap(src.Data)]
+	offsets, at := src.Offsets, uint32(len(v.Data))
+	end := at
 	for i, row := range rows {
-		start, end := int(offsets[row]), int(offsets[row+1])
-		// A copy of fixed size is two instructions, where append is a call.
-		if at := len(data); end-start <= 32 && start+32 <= len(from) && at+32 <= cap(data) {
-			*(*[16]byte)(data[at : at+16]) = [16]byte(from[start:])
-			*(*[16]byte)(data[at+16 : at+32]) = [16]byte(from[start+16:])
-			data = data[:at+end-start]
-		} else {
-			data = append(data, from[start:end]...)
-		}
-		ends[i] = uint32(len(data))
+		end += offsets[row+1] - offsets[row]
+		ends[i] = end
 	}
-	v.Data = data
+	v.Data, _ = Extend(v.Data, int(end-at)+shortCopy)
+	copyEntries(v.Data, src.Data[:cap(src.Data)], at, ends, offsets, rows)
+	v.Data = v.Data[:end]
+}
+
+// A copy of this fixed size is a few instructions, where copy is a call.
+const shortCopy = 32
+
+// copyEntries stands alone so that its loop keeps to registers.
+func copyEntries(to, from []byte, at uint32, ends, offsets, rows []uint32) {
+	for i, row := range rows {
+		start, end := int(offsets[row]), ends[i]
+		if end-at <= shortCopy && start+shortCopy <= len(from) {
+			d, s := (*[shortCopy]byte)(to[at:int(at)+shortCopy:int(at)+shortCopy]), (*[shortCopy]byte)(from[start:start+shortCopy:start+shortCopy])
+			*(*[16]byte)(d[:]) = *(*[16]byte)(s[:])
+			*(*[16]byte)(d[16:]) = *(*[16]byte)(s[16:])
+		} else {
+			copy(to[at:end], from[start:])
+		}
+		at = end
+	}
 }
 
 // AppendByName appends all of src, matching struct fields by name. Fields that
