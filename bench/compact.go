@@ -22,20 +22,19 @@ func (b *bench) compact(ctx context.Context) error {
 		inChild := func(name, task string) contender {
 			return contender{name, undoing(ctx, config, g, func() (report, error) { return askChild(task, config.Warehouse, 0) })}
 		}
-		contenders := []contender{inChild(fmt.Sprintf("nilas, sorting, %d events", events), "nilas-compact")}
+		contenders := []contender{{fmt.Sprintf("nilas compact, all told, %d events", events), undoing(ctx, config, g, func() (report, error) {
+			c, _, err := measure(b.command(config, "compact", "--full"))
+			return report{cost: c}, err
+		})}}
 		if len(peaks) == 0 {
-			contenders = append(contenders, inChild("iceberg-go RewriteDataFiles, not sorting", "iceberg-go-compact"),
-				contender{"nilas compact, with start-up and clean-up", undoing(ctx, config, g, func() (report, error) {
-					c, _, err := measure(b.command(config, "compact", "--full"))
-					return report{cost: c}, err
-				})})
+			contenders = append(contenders, inChild("nilas's rewrite, sorting", "nilas-compact"), inChild("iceberg-go RewriteDataFiles, not sorting", "iceberg-go-compact"))
 		}
 		r, err := b.race("row", g.Totals().Rows, contenders...)
 		if err = errors.Join(err, os.RemoveAll(config.Warehouse)); err != nil {
 			return err
 		}
 		if peaks = append(peaks, r[0].Peak); len(r) > 1 {
-			ratio("nilas's speed / iceberg-go's", r[1].Wall, r[0].Wall)
+			ratio("nilas's speed / iceberg-go's", r[2].Wall, r[1].Wall)
 		}
 	}
 	ratio("peak memory at ten times the input / before", peaks[1], peaks[0])

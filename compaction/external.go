@@ -17,9 +17,9 @@ import (
 const (
 	// runBytes of rows are sorted in memory, few enough that a column stays in
 	// the cache. More go to a temporary file in runs.
-	runBytes = 16 << 20
+	runBytes = 8 << 20
 	// blockBytes of each run are in memory while they are merged.
-	blockBytes = 256 << 10
+	blockBytes = 128 << 10
 	mostPiles  = 4
 )
 
@@ -88,7 +88,7 @@ func (e *externalSort) add(appendTo func(*types.Vector)) error {
 
 // reserve makes a whole row group's room for rows that seem set to need it.
 func reserve(rows *types.Vector) {
-	if size := rows.Size(); size >= runBytes/8 && size < runBytes/2 {
+	if size := rows.Size(); size >= runBytes/4 && size < runBytes {
 		rows.Reserve(mor.GroupBytes)
 	}
 }
@@ -126,7 +126,7 @@ func (e *externalSort) place(size int64, blocks int) (at int64, err error) {
 		_ = os.Remove(e.spill.Name()) // so that it goes with the process
 	}
 	at, e.spilled = e.spilled, e.spilled+size
-	e.runs = append(e.runs, &run{in: bufio.NewReaderSize(io.NewSectionReader(e.spill, at, size), blockBytes/4), blocks: blocks})
+	e.runs = append(e.runs, &run{in: bufio.NewReaderSize(io.NewSectionReader(e.spill, at, size), blockBytes/8), blocks: blocks})
 	return at, nil
 }
 

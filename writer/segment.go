@@ -3,6 +3,7 @@ package writer
 import (
 	"context"
 	"math/bits"
+	"sync/atomic"
 
 	"github.com/nilas-io/nilas/index"
 	"github.com/nilas-io/nilas/internal/parallel"
@@ -73,7 +74,9 @@ type segmentScratch struct {
 
 var segmentScratches parallel.Pool[segmentScratch]
 
-func (s *segment) prepare(ctx context.Context, view *snapshot.View, hasher index.Hasher, changes *types.Changes) error {
+// prepare writes the segment's files. It calls encoded if it has done with
+// changes before they are durable, so that no buffer waits for storage.
+func (s *segment) prepare(ctx context.Context, view *snapshot.View, hasher index.Hasher, changes *types.Changes, encoded func()) error {
 	scratch := segmentScratches.Get()
 	defer segmentScratches.Put(scratch)
 	rows, all := changes.Rows, &keyBatch{}
@@ -99,13 +102,25 @@ func (s *segment) prepare(ctx context.Context, view *snapshot.View, hasher index
 	if err != nil {
 		return err
 	}
+	var done atomic.Int64
 	s.files, err = parallel.Map(ctx, parallel.Requests, partitions, func(ctx context.Context, p types.PartitionRows) (*newFile, error) {
-		layout := mor.Layout{Schema: s.schema, Partition: p.Partition, Keys: s.columns.key}
-		file, err := mor.WriteFile(ctx, view.Source.Store, view.NewPath(snapshot.DataFile), layout, rows, p.Rows)
-		if all.keys == nil {
-			return &newFile{File: file}, err
+		out, err := mor.Create(ctx, view.Source.Store, view.NewPath(snapshot.DataFile), mor.Layout{Schema: s.schema, Partition: p.Partition, Keys: s.columns.key})
+		if err != nil {
+			return nil, err
 		}
-		return &newFile{file, new(all.pick(p.Rows))}, err
+		defer out.Abort()
+		if err := out.Write(ctx, rows, p.Rows); err != nil {
+			return nil, err
+		}
+		f := new(newFile)
+		if all.keys != nil {
+			f.keys = new(all.pick(p.Rows))
+		}
+		if done.Add(1) == int64(len(partitions)) {
+			encoded()
+		}
+		f.File, err = out.Close()
+		return f, err
 	})
 	return err
 }

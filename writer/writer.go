@@ -243,8 +243,9 @@ func (w *Writer) flush(final bool) error {
 	w.segments++
 	w.running.Go(func() {
 		defer close(s.prepared)
-		s.err = s.prepare(w.ctx, w.table.Head(), w.hasher, changes)
-		w.buffers <- changes
+		recycle := sync.OnceFunc(func() { w.buffers <- changes })
+		defer recycle()
+		s.err = s.prepare(w.ctx, w.table.Head(), w.hasher, changes, recycle)
 	})
 	return w.enqueue(func(c *committer) error { return c.add(w.ctx, s) })
 }
