@@ -23,7 +23,7 @@ const (
 	// page of longs is still one zstd block.
 	pageRows = 7680
 	// A lookup decodes one page of each column, and so wants smaller ones.
-	lookupPageRows = pageRows / 5
+	lookupPageRows = pageRows / 6
 
 	bloomBitsPerKey = 16
 	// Bounds are cut to this many characters in Parquet, and for keys in manifests.

@@ -3,6 +3,7 @@ package reader
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"strings"
 
 	"github.com/nilas-io/nilas/internal/bind"
@@ -39,12 +40,11 @@ func GetMany[T any](ctx context.Context, t *Table, keys [][]any) ([]*T, error) {
 			}
 		}
 	}
-	var typed structs[T]
-	schema, err := typed.bind(t.view.Schema)
+	typed, err := boundTo[T](t)
 	if err != nil {
 		return nil, err
 	}
-	found, rowOf, err := finder.Find(ctx, values, schema)
+	found, rowOf, err := finder.Find(ctx, values, typed.schema)
 	if err != nil {
 		return nil, err
 	}
@@ -56,6 +56,18 @@ func GetMany[T any](ctx context.Context, t *Table, keys [][]any) ([]*T, error) {
 		}
 	}
 	return out, err
+}
+
+func boundTo[T any](t *Table) (*structs[T], error) {
+	if known, ok := t.bound.Load(reflect.TypeFor[T]()); ok {
+		return known.(*structs[T]), nil
+	}
+	typed := new(structs[T])
+	_, err := typed.bind(t.view.Schema)
+	if err == nil {
+		t.bound.Store(reflect.TypeFor[T](), typed)
+	}
+	return typed, err
 }
 
 func (t *Table) lookups(ctx context.Context) (_ *scan.Finder, err error) {

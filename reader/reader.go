@@ -64,6 +64,8 @@ type Table struct {
 
 	mu     sync.Mutex
 	finder *scan.Finder
+	// bound has a *structs[T] for each type T that has been looked up.
+	bound sync.Map
 }
 
 // Open opens a table. The caller closes it.

@@ -93,11 +93,15 @@ func Rows[T any](ctx context.Context, from Source, q Query) iter.Seq2[T, error] 
 }
 
 // structs makes values of T from batches.
-type structs[T any] struct{ get bind.Getter }
+type structs[T any] struct {
+	schema *types.Field
+	get    bind.Getter
+}
 
 // bind returns the columns of a table that T reads.
 func (s *structs[T]) bind(table *types.Field) (schema *types.Field, err error) {
 	if schema, err = bind.Columns(reflect.TypeFor[T](), table); err == nil {
+		s.schema = schema
 		s.get, err = bind.NewGetter(schema, reflect.TypeFor[T]())
 	}
 	return schema, err
