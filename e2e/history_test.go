@@ -30,6 +30,7 @@ func randomLake(t *testing.T, seed uint64) (*model.History, *Lake) {
 	}
 	l := LakeFor(t, h)
 	l.Pipeline.FormatVersion, l.Pipeline.PartitionBy = version, model.Partitionings[int(seed)%len(model.Partitionings)]
+	l.Pipeline.Memory = []int64{0, 2 << 10, 16 << 10}[seed%3] // room for every key, for 20 or so, or for 200
 	return h, l
 }
 

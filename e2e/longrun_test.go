@@ -50,7 +50,7 @@ func TestEverythingLevelsOff(t *testing.T) {
 		}
 		l := NewLake(t, "v", "id")
 		table, random, version := l.Table(), rand.New(rand.NewPCG(1, 1)), int64(0)
-		w := Must(writer.New(t.Context(), table, l.Pipeline.Definition))
+		w := Must(writer.New(t.Context(), table, l.Pipeline.Definition, 0))
 		defer func() { Check(t, w.Close()) }()
 		upsert := func(id int64) {
 			version++

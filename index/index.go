@@ -105,6 +105,11 @@ func (x *Index) Size() (bytes int) {
 	return bytes
 }
 
+// KeysIn returns about how many keys fit in so many bytes.
+func (x *Index) KeysIn(bytes int64) int {
+	return int(float64(bytes) / float64(8*x.stride) * maxLoad * 2 / (1 + growth))
+}
+
 func shardOf(hi uint64) int { return int(hi >> (64 - shardBits)) }
 
 func (s *shard) home(hi uint64) int {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/apache/iceberg-go"
 
+	"github.com/nilas-io/nilas/internal/parallel"
 	"github.com/nilas-io/nilas/internal/storage"
 	"github.com/nilas-io/nilas/internal/types"
 )
@@ -60,10 +61,8 @@ type DeleteReader struct {
 	equalities map[string]*equalitySet
 }
 
-type positionFile struct {
-	mu   sync.Mutex
-	rows map[string][]uint32 // by data file
-}
+// A positionFile is the rows that a file deletes, by data file.
+type positionFile = parallel.Lazy[map[string][]uint32]
 
 // An equalitySet merges the equality deletes of one partition on one list of
 // columns, so that a row is looked up once however many files there are.
@@ -132,15 +131,13 @@ func (d *DeleteReader) Dead(ctx context.Context, data *File, deletes []*File) (d
 }
 
 func (d *DeleteReader) readPositions(ctx context.Context, file *File) (map[string][]uint32, error) {
-	p := new(positionFile)
-	if file.Target == "" { // others will ask for it too
-		p = entryOf(&d.mu, d.positions, file.Path)
+	if file.Target != "" { // nobody else will ask for it
+		return d.scanPositions(ctx, file)
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.rows != nil {
-		return p.rows, nil
-	}
+	return entryOf(&d.mu, d.positions, file.Path).Get(ctx, func() (map[string][]uint32, error) { return d.scanPositions(ctx, file) })
+}
+
+func (d *DeleteReader) scanPositions(ctx context.Context, file *File) (map[string][]uint32, error) {
 	rows := map[string][]uint32{}
 	err := d.source.Scan(ctx, file, positionSchema, nil, func(batch *types.Vector, _ []uint32) error {
 		paths, positions := batch.Children[0], batch.Children[1].Words
@@ -154,9 +151,6 @@ func (d *DeleteReader) readPositions(ctx context.Context, file *File) (map[strin
 		}
 		return nil
 	})
-	if err == nil {
-		p.rows = rows
-	}
 	return rows, err
 }
 

@@ -10,7 +10,6 @@ import (
 
 	"github.com/parquet-go/parquet-go/bloom"
 	"github.com/parquet-go/parquet-go/bloom/xxhash"
-	"github.com/parquet-go/parquet-go/compress/zstd"
 	"github.com/parquet-go/parquet-go/encoding/rle"
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
@@ -31,10 +30,7 @@ const (
 	shortBound = 16
 )
 
-var (
-	compact    = new(thrift.CompactProtocol)
-	compressor = &zstd.Codec{Level: zstd.SpeedFastest}
-)
+var compact = new(thrift.CompactProtocol)
 
 // A chunk is one encoded leaf column of one row group. Its offsets count from
 // the start of its data.
@@ -55,6 +51,7 @@ type encoder struct {
 	pageRows         int
 	column, dense    types.Vector
 	dictionary       dictionary
+	compressor       compressor
 	positions        []uint32
 	hashes           []uint64
 	page, packed, rl []byte
@@ -77,9 +74,10 @@ func (e *encoder) encode(leaf *types.Vector, l levels, path []string, isKey bool
 	if f.Ordered() {
 		c.pageBounds = new(format.ColumnIndex)
 	}
-	encoding := format.Plain
+	encoding, length := format.Plain, e.pageRows
+	e.compressor.restart(true)
 	if f.Kind != types.Boolean && e.dictionary.build(values) {
-		encoding = format.RLEDictionary
+		encoding, length = format.RLEDictionary, min(3*length, pageRows) // codes are quick to decode
 		c.meta.Encoding = append(c.meta.Encoding, encoding)
 		entries := &e.dictionary.entries
 		e.page = appendPlain(e.page[:0], entries, 0, entries.Len())
@@ -90,8 +88,9 @@ func (e *encoder) encode(leaf *types.Vector, l levels, path []string, isKey bool
 		c.meta.EncodingStats = append(c.meta.EncodingStats, format.PageEncodingStats{PageType: format.DictionaryPage, Encoding: format.Plain, Count: 1})
 	}
 	c.meta.DataPageOffset = int64(c.data.Len())
+	e.compressor.restart(slots < 4*length)
 	for p := (pageSpan{}); p.endSlot < slots; {
-		p = p.next(values, l, slots, e.pageRows, encoding == format.Plain)
+		p = p.next(values, l, slots, length, encoding == format.Plain)
 		if err := e.dataPage(c, values, l, p, encoding); err != nil {
 			return nil, err
 		}
@@ -190,9 +189,7 @@ func (e *encoder) dataPage(c *chunk, values *types.Vector, l levels, p pageSpan,
 
 // emit compresses e.page and appends it to c.
 func (e *encoder) emit(c *chunk, header format.PageHeader) (err error) {
-	if e.packed, err = compressor.Encode(e.packed, e.page); err != nil {
-		return err
-	}
+	e.packed = e.compressor.compress(e.packed, e.page)
 	header.UncompressedPageSize, header.CompressedPageSize = int32(len(e.page)), int32(len(e.packed))
 	header.CRC = int32(crc32.ChecksumIEEE(e.packed))
 	start := c.data.Len()

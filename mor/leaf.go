@@ -173,16 +173,24 @@ func (l *leaf) jump(ctx context.Context, row int) error {
 	return err
 }
 
-// headerGuess is read beyond each page, so that one read serves for a page and
-// the next one's header.
-const headerGuess = 256
+const (
+	// headerGuess is read beyond each page, so that one read serves for a page and
+	// the next one's header.
+	headerGuess = 256
+	// A cursor that is not sparse reads at least this much at a time.
+	readAhead = 64 << 10
+)
 
 func (l *leaf) fetch(ctx context.Context, at int64, n int) (_ []byte, err error) {
 	if at < l.windowAt || at+int64(n) > l.windowAt+int64(len(l.window)) {
 		if at+int64(n) > l.end {
 			return nil, errors.New("damaged: a page runs past the end of its column")
 		}
-		if l.stored, err = l.cursor.reader.read(ctx, l.stored, at, min(n+headerGuess, int(l.end-at))); err != nil {
+		length := n + headerGuess
+		if !l.cursor.sparse {
+			length = max(length, readAhead)
+		}
+		if l.stored, err = l.cursor.reader.read(ctx, l.stored, at, min(length, int(l.end-at))); err != nil {
 			return nil, err
 		}
 		l.window, l.windowAt = l.stored, at

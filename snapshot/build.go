@@ -216,14 +216,12 @@ func (b *builder) adopt(landed *View) bool {
 	if b.snapshot == nil || landed.ID() != b.snapshot.SnapshotID {
 		return false
 	}
-	landed.mu.Lock()
-	landed.manifests = b.manifests
-	landed.mu.Unlock()
+	landed.manifests.Set(b.manifests)
 	t := landed.Table
 	t.cache(b.manifests)
 	if b.pin != nil {
 		pin := landed.Of(b.pin)
-		pin.manifests = b.pinsListed
+		pin.manifests.Set(b.pinsListed)
 		t.mu.Lock()
 		t.pin = pin
 		t.mu.Unlock()

@@ -102,11 +102,10 @@ const maxFailures = 6
 // Commit lands the change that rebase describes.
 func (c *Committer) Commit(ctx context.Context, rebase Rebase) (Result, error) {
 	t := c.table
-	release, err := acquire(ctx, t.committing)
-	if err != nil {
+	if err := t.committing.Acquire(ctx); err != nil {
 		return Result{}, err
 	}
-	defer release()
+	defer t.committing.Release()
 	c.commits++
 	a := &attempts{Committer: c, began: time.Now()}
 	defer a.endTurn(ctx)

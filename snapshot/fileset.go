@@ -88,7 +88,8 @@ func (s *FileSet) Advance(ctx context.Context, to *View) (diff Diff, err error) 
 	gone := map[mor.FileID]*mor.File{}
 	for key, m := range s.manifests {
 		if manifests[key] == nil {
-			for _, f := range m.files {
+			files, _ := m.files.Peek()
+			for _, f := range files {
 				if s.wants(f) {
 					gone[f.ID()] = f
 					s.remove(f)

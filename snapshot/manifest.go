@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 
 	"github.com/apache/iceberg-go"
 
+	"github.com/nilas-io/nilas/internal/parallel"
 	"github.com/nilas-io/nilas/internal/types"
 	"github.com/nilas-io/nilas/mor"
 )
@@ -21,8 +21,7 @@ type Manifest struct {
 	// partitions has the range of each partition field.
 	partitions []types.Range
 
-	mu    sync.Mutex
-	files []*mor.File // nil until read
+	files parallel.Lazy[[]*mor.File]
 }
 
 // A manifest's files inherit row IDs from the list, which assigns them late in
@@ -44,11 +43,13 @@ func damaged(path string, cause any) error {
 
 // Manifests returns the snapshot's manifests.
 func (v *View) Manifests(ctx context.Context) ([]*Manifest, error) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if v.manifests != nil || v.Snapshot == nil {
-		return v.manifests, nil
+	if v.Snapshot == nil {
+		return nil, nil
 	}
+	return v.manifests.Get(ctx, func() ([]*Manifest, error) { return v.readList(ctx) })
+}
+
+func (v *View) readList(ctx context.Context) ([]*Manifest, error) {
 	if v.Snapshot.ManifestList == "" {
 		return nil, v.Table.blame(fmt.Errorf("snapshot %d has no manifest list, a form that nilas does not read", v.ID()))
 	}
@@ -70,7 +71,6 @@ func (v *View) Manifests(ctx context.Context) ([]*Manifest, error) {
 	if want := summaryOf(v.Snapshot).GetInt(manifestCountKey, len(listed)); want != len(listed) {
 		return nil, damaged(v.Snapshot.ManifestList, fmt.Sprintf("it has %d of its %d manifests", len(listed), want))
 	}
-	v.manifests = manifests
 	if v.ID() == v.Table.Head().ID() {
 		v.Table.cache(manifests)
 	}
@@ -117,11 +117,10 @@ func (t *Table) cache(manifests []*Manifest) {
 
 // Files returns a manifest's live files. The caller must not change them.
 func (v *View) Files(ctx context.Context, m *Manifest) ([]*mor.File, error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.files != nil {
-		return m.files, nil
-	}
+	return m.files.Get(ctx, func() ([]*mor.File, error) { return v.readManifest(ctx, m) })
+}
+
+func (v *View) readManifest(ctx context.Context, m *Manifest) ([]*mor.File, error) {
 	data, err := v.Source.Store.Get(ctx, m.FilePath())
 	if err != nil {
 		return nil, err
@@ -137,7 +136,6 @@ func (v *View) Files(ctx context.Context, m *Manifest) ([]*mor.File, error) {
 	if err != nil {
 		return nil, damaged(m.FilePath(), err)
 	}
-	m.files = files
 	return files, nil
 }
 

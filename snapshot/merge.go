@@ -184,7 +184,9 @@ func (b *builder) writeManifest(ctx context.Context, s *table.Snapshot, entries 
 	}
 	path := b.head.NewPath(manifestFile)
 	described, err := w.ToManifestFile(path, int64(out.Len()))
-	return &Manifest{ManifestFile: described, files: files}, errors.Join(err, storage.Put(ctx, &b.change.Stage, path, out.Bytes()))
+	m := &Manifest{ManifestFile: described}
+	m.files.Set(files)
+	return m, errors.Join(err, storage.Put(ctx, &b.change.Stage, path, out.Bytes()))
 }
 
 // writeList stages s's manifest list. The list assigns sequence numbers and row
@@ -210,7 +212,9 @@ func (b *builder) writeList(ctx context.Context, s *table.Snapshot, manifests []
 		}
 		if old.SnapshotID() == s.SnapshotID {
 			manifests[i] = b.layout.newManifest(listed[i])
-			manifests[i].files = withRowIDs(old.files, listed[i].FirstRowID())
+			if files, read := old.files.Peek(); read {
+				manifests[i].files.Set(withRowIDs(files, listed[i].FirstRowID()))
+			}
 		} else if assigned {
 			manifests[i] = b.layout.newManifest(listed[i])
 		}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
-	"math/rand/v2"
 	"path"
 	"regexp"
 	"time"
@@ -35,14 +34,14 @@ func listFile(snapshotID int64) FileKind {
 }
 
 // NewPath returns an unused location. The ID in it is six bytes of the time in
-// milliseconds, the last four of the table's UUID, and six random ones: clean-up
-// needs to know when a file was made and for which table, and storage can tell
-// it neither.
+// milliseconds, the last four of the table's UUID, and six of a count that starts at
+// random. Clean-up needs to know when a file was made and for which table, and
+// storage can tell it neither.
 func (v *View) NewPath(kind FileKind) string {
 	var id uuid.UUID
 	table := v.meta.TableUUID()
 	binary.BigEndian.PutUint64(id[:], uint64(time.Now().UnixMilli())<<16)
-	binary.BigEndian.PutUint64(id[8:], rand.Uint64())
+	binary.BigEndian.PutUint64(id[8:], v.Table.named.Add(1))
 	copy(id[6:], table[12:])
 	return v.Location() + "/" + fmt.Sprintf(string(kind), id)
 }

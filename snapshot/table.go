@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -13,6 +14,7 @@ import (
 	"github.com/apache/iceberg-go/catalog"
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/nilas-io/nilas/internal/parallel"
 	"github.com/nilas-io/nilas/internal/storage"
 )
 
@@ -25,11 +27,13 @@ type Table struct {
 
 	// committing is held for a whole commit, which gives the committers of one
 	// process their turns.
-	committing chan struct{}
+	committing parallel.Lock
 	turn       observedTurn // guarded by committing
 	// loading orders loads and swaps, so that head never goes back in time.
-	loading chan struct{}
+	loading parallel.Lock
 
+	// named counts the files that NewPath has named, from a random start.
+	named atomic.Uint64
 	// refusesPuffin says that storage has forbidden a file of that name.
 	refusesPuffin atomic.Bool
 
@@ -45,7 +49,9 @@ var ErrReplaced = errors.New("it has been dropped and created again since this r
 // Table returns a handle without reading anything.
 func (c *Catalog) Table(name string) (*Table, error) {
 	id, err := ParseName(name)
-	return &Table{Name: name, id: id, catalog: c, committing: make(chan struct{}, 1), loading: make(chan struct{}, 1)}, err
+	t := &Table{Name: name, id: id, catalog: c}
+	t.named.Store(rand.Uint64())
+	return t, err
 }
 
 // Load returns the current view of a table that must exist.
@@ -62,15 +68,6 @@ func (c *Catalog) Load(ctx context.Context, name string) (*View, error) {
 }
 
 func (t *Table) blame(err error) error { return fmt.Errorf("table %s: %w", t.Name, transient(err)) }
-
-func acquire(ctx context.Context, lock chan struct{}) (release func(), err error) {
-	select {
-	case lock <- struct{}{}:
-		return func() { <-lock }, nil
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
-	}
-}
 
 // Head returns the newest view that the handle has seen, or nil.
 func (t *Table) Head() *View {
@@ -92,11 +89,10 @@ func (t *Table) Refresh(ctx context.Context) (*View, error) {
 
 // advance makes the version that a load or a swap returns the head.
 func (t *Table) advance(ctx context.Context, get func(context.Context) (*version, error)) (*View, error) {
-	release, err := acquire(ctx, t.loading)
-	if err != nil {
+	if err := t.loading.Acquire(ctx); err != nil {
 		return nil, err
 	}
-	defer release()
+	defer t.loading.Release()
 	next, err := get(ctx)
 	if err != nil {
 		return nil, t.blame(err)

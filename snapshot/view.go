@@ -7,12 +7,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/nilas-io/nilas/internal/parallel"
 	"github.com/nilas-io/nilas/internal/types"
 	"github.com/nilas-io/nilas/mor"
 )
@@ -28,8 +28,7 @@ type View struct {
 
 	properties iceberg.Properties
 
-	mu        sync.Mutex
-	manifests []*Manifest // nil until read
+	manifests parallel.Lazy[[]*Manifest]
 }
 
 // A layout is a table's schemas and partition specs in nilas's terms. Views
@@ -58,9 +57,9 @@ func newView(t *Table, v *version, previous *View) (_ *View, err error) {
 		return nil, err
 	}
 	if previous != nil && previous.ID() == view.ID() {
-		previous.mu.Lock()
-		view.manifests = previous.manifests
-		previous.mu.Unlock()
+		if manifests, ok := previous.manifests.Peek(); ok {
+			view.manifests.Set(manifests)
+		}
 	}
 	view.Schema = view.schemas[0].fields
 	view.Settings = parseSettings(view.properties, view.schemas[0])

@@ -20,6 +20,7 @@ type committer struct {
 	table      *snapshot.Table
 	definition Definition
 	hasher     index.Hasher
+	budget     budget
 
 	segments   []*segment
 	correction *correction
@@ -32,7 +33,7 @@ type committer struct {
 }
 
 func newCommitter(w *Writer) *committer {
-	return &committer{Committer: w.table.Committer(), table: w.table, definition: w.definition, hasher: w.hasher}
+	return &committer{Committer: w.table.Committer(), table: w.table, definition: w.definition, hasher: w.hasher, budget: w.budget}
 }
 
 func (c *committer) blame(err error) error { return fmt.Errorf("table %s: %w", c.table.Name, err) }
@@ -110,7 +111,7 @@ func (c *committer) resolve(ctx context.Context, head *snapshot.View) (err error
 	if err != nil {
 		return c.blame(err)
 	}
-	if c.mirror != nil && (c.mirror.set.View.ID() != head.ID() || !slices.Equal(types.IDs(c.mirror.columns.all()), types.IDs(columns.all()))) {
+	if c.mirror != nil && (c.mirror.set.View.ID() != head.ID() || !c.mirror.columns.sameIDs(columns)) {
 		c.revert()
 	}
 	if c.mirror != nil && !c.mirror.columns.sameLayout(columns) {
@@ -118,7 +119,7 @@ func (c *committer) resolve(ctx context.Context, head *snapshot.View) (err error
 	}
 	for ok := false; !ok; {
 		if c.mirror == nil {
-			c.mirror = newMirror(c.hasher, columns)
+			c.mirror = newMirror(c.hasher, columns, c.budget)
 		}
 		c.mirror.columns = columns
 		if ok, err = c.mirror.advance(ctx, head); err != nil {
@@ -212,12 +213,15 @@ func (c *committer) rebase(ctx context.Context, head *snapshot.View, fence Fence
 		return nil, err
 	}
 	r := c.resolution
-	if c.correction != nil {
-		change.Reason = c.correction.reason()
-		if err := r.removeScope(ctx); err != nil {
-			c.forget()
-			return nil, err
-		}
+	if r != nil {
+		err = r.flush(ctx)
+	}
+	if err == nil && c.correction != nil {
+		change.Reason, err = c.correction.reason(), r.removeScope(ctx)
+	}
+	if err != nil {
+		c.forget()
+		return nil, err
 	}
 	if len(c.segments) == 0 && fence == nil && head.Settings.Managed && (r == nil || len(r.foreign)+len(r.killedIn) == 0) {
 		return nil, nil

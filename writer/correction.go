@@ -9,7 +9,6 @@ import (
 	"github.com/nilas-io/nilas/internal/expr"
 	"github.com/nilas-io/nilas/internal/scan"
 	"github.com/nilas-io/nilas/internal/types"
-	"github.com/nilas-io/nilas/mor"
 	"github.com/nilas-io/nilas/snapshot"
 )
 
@@ -121,7 +120,7 @@ func (c *correction) claim(k index.Key, won bool) {
 
 func (c *correction) shift(k index.Key, by int64) {
 	e, slot := c.drift.Find(k)
-	c.drift.Put(slot, k, index.Entry{File: tombstoneID, Version: e.Version + by})
+	c.drift.Put(slot, k, index.Entry{File: 1, Version: e.Version + by})
 }
 
 // follow brings drift up to the mirror's snapshot, for a new resolution.
@@ -159,11 +158,13 @@ func (c *correction) follow(ctx context.Context, m *mirror) (err error) {
 	}
 	// A key that came and went since asOf shows only in the tombstones.
 	fresh := slices.DeleteFunc(slices.Clone(m.state.Tombstones), func(t snapshot.TombstoneFile) bool { return c.hashed[t.Name] })
-	return m.scanTombstones(ctx, fresh, func(file snapshot.TombstoneFile, b *scan.Batch, keys *keyBatch) {
-		c.hashed[file.Name] = true
-		for i, sequence := range b.Rows.Find(mor.UpdatedSequence.ID).Words {
+	for _, t := range fresh {
+		c.hashed[t.Name] = true
+	}
+	return m.readTombstones(ctx, fresh, func(b *keyBatch) {
+		for i, sequence := range b.sequences {
 			if sequence > c.asOf.Sequence() {
-				c.shift(keys.keys[i], 1)
+				c.shift(b.keys[i], 1)
 			}
 		}
 	})

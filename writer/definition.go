@@ -171,6 +171,11 @@ func (k keyColumns) sameLayout(other keyColumns) bool {
 	})
 }
 
+// sameIDs reports whether a file's keys are found under both.
+func (k keyColumns) sameIDs(other keyColumns) bool {
+	return slices.Equal(types.IDs(k.all()), types.IDs(other.all()))
+}
+
 // identify returns a new table's schema with its key required, and the
 // identifier fields. A key within a struct cannot be those, and has none.
 func (d Definition) identify(schema *types.Field) (*types.Field, []int) {

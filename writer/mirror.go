@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/nilas-io/nilas/index"
-	"github.com/nilas-io/nilas/internal/parallel"
 	"github.com/nilas-io/nilas/internal/scan"
 	"github.com/nilas-io/nilas/internal/types"
 	"github.com/nilas-io/nilas/mor"
@@ -18,66 +17,95 @@ import (
 //
 // An entry counts only while its file is in the snapshot and its row is not
 // dead, so other people's deletes and rewrites need no change to the index. A
-// file's keys are read only once an incoming key could be among them. A live
-// row always outranks a tombstone, and a later tombstone an earlier one.
+// live row always outranks a tombstone, and a later tombstone an earlier one, so
+// files can be read into it in any order, whole or in part.
 type mirror struct {
 	hasher  index.Hasher
 	columns keyColumns
+	budget  budget
 	index   *index.Index
 
 	set     snapshot.FileSet
 	state   snapshot.State
 	deletes *mor.DeleteReader
 
-	byPath   map[string]*tracked
-	byID     []*tracked
-	unloaded map[*tracked]struct{}
-	// buried are the tombstone files whose keys the index has.
-	buried map[string]bool
+	byPath map[string]*tracked // the snapshot's data files
+	graves map[string]*tracked // its tombstone files
+	byID   []*tracked
+	// The index has every key of a loaded data file, and may lack those of an
+	// unloaded file of either kind. Another engine added the unchecked ones, whose
+	// keys may be live elsewhere too.
+	loaded, unloaded, unchecked map[*tracked]bool
 
+	// The index is meant to hold mostKeys, and is cut back as it passes ceiling.
+	mostKeys, ceiling int
 	// Entries may still name a retired ID. A sweep removes them and frees it.
 	retired, free []uint32
-	stale         int
+	// About how many entries are void, and how many are tombstones.
+	stale, buried int
+	sweeps        int
 }
 
-// A tracked file is a data file, committed or not, that entries may point into.
+// A tracked file is a data file, committed or not, or a tombstone file.
 type tracked struct {
-	file *mor.File
-	id   uint32
+	file   *mor.File
+	ranges []types.Range // of the key's columns, or nil until needed
+	id     uint32        // or 0 while no entry points into it
+	lapses uint32        // a minute, or 0 for a data file
 	// dead are the rows that the snapshot has deleted, or nil until read. killed
 	// are those that the pending commit deletes.
 	dead, killed *mor.Mask
+	hits         int
+	cold         bool
 }
 
-// An entry with this file is a tombstone, and its position is the minute at
-// which it lapses.
-const tombstoneID = 1
+func (t *tracked) isData() bool { return t.lapses == 0 }
+
+func (t *tracked) live() int { return int(t.file.Rows) - t.dead.Count() - t.killed.Count() }
+
+// A tombstone's entry has this bit and its sequence number for a file, and the
+// minute at which it lapses for a position.
+const tombstoneBit = 1 << 31
+
+func tombstone(sequence int64, lapses uint32, version int64) index.Entry {
+	return index.Entry{File: tombstoneBit | uint32(min(sequence, tombstoneBit-1)), Position: lapses, Version: version}
+}
+
+func isTombstone(e index.Entry) bool { return e.File >= tombstoneBit }
 
 // gone is the entry of a key about which nothing need be known.
-var gone = index.Entry{File: tombstoneID}
+var gone = tombstone(0, 0, 0)
 
 func minuteOf(t time.Time) uint32 { return uint32(min(t.Unix()/60, math.MaxUint32)) }
 
-func newMirror(hasher index.Hasher, columns keyColumns) *mirror {
+func newMirror(hasher index.Hasher, columns keyColumns, b budget) *mirror {
+	x := index.New(!scan.IsNarrow(columns.key), columns.order != nil)
+	most := x.KeysIn(b.index())
 	return &mirror{
-		hasher: hasher, columns: columns, index: index.New(!scan.IsNarrow(columns.key), columns.order != nil),
-		byPath: map[string]*tracked{}, byID: make([]*tracked, tombstoneID+1), unloaded: map[*tracked]struct{}{}, buried: map[string]bool{},
+		hasher: hasher, columns: columns, budget: b, index: x, mostKeys: most, ceiling: most,
+		byPath: map[string]*tracked{}, graves: map[string]*tracked{}, byID: []*tracked{nil},
+		loaded: map[*tracked]bool{}, unloaded: map[*tracked]bool{}, unchecked: map[*tracked]bool{},
 	}
 }
 
 // row returns the file of an entry that is a live row, or nil.
 func (m *mirror) row(e index.Entry) *tracked {
+	if isTombstone(e) {
+		return nil
+	}
 	if t := m.byID[e.File]; t != nil && !t.dead.Has(e.Position) {
 		return t
 	}
 	return nil
 }
 
-// number gives a file an ID that no entry has.
+// number gives a file an ID that no entry has, unless it has one.
 func (m *mirror) number(t *tracked) {
-	if n := len(m.free); n > 0 {
+	switch n := len(m.free); {
+	case t.id != 0:
+	case n > 0:
 		t.id, m.free = m.free[n-1], m.free[:n-1]
-	} else {
+	default:
 		t.id, m.byID = uint32(len(m.byID)), append(m.byID, nil)
 	}
 	m.byID[t.id] = t
@@ -90,14 +118,11 @@ func (m *mirror) retire(t *tracked) {
 	}
 }
 
-// tidy sweeps the index once enough of it may be void. Nothing may be pending.
-func (m *mirror) tidy() {
-	if size := m.index.Len(); m.stale < size/4+4096 && len(m.retired) < size/256+4096 {
-		return
-	}
-	now := minuteOf(time.Now())
-	m.index.Sweep(func(e index.Entry) bool { return e.File == tombstoneID && e.Position > now || m.row(e) != nil })
-	m.free, m.retired, m.stale = append(m.free, m.retired...), nil, 0
+// drop takes a file out of the index for good.
+func (m *mirror) drop(t *tracked) {
+	m.retire(t)
+	delete(m.loaded, t)
+	delete(m.unloaded, t)
 }
 
 // advance moves to a later snapshot. It returns false if that has undone
@@ -127,7 +152,7 @@ func (m *mirror) advance(ctx context.Context, head *snapshot.View) (ok bool, err
 		m.stale += dead[i].Count() - t.dead.Count()
 		t.dead = dead[i]
 	}
-	return true, m.loadTombstones(ctx)
+	return true, nil
 }
 
 // follow brings the list of files and the state up to head.
@@ -143,9 +168,9 @@ func (m *mirror) follow(ctx context.Context, head *snapshot.View) (diff snapshot
 	}
 	for _, f := range diff.Removed {
 		if t := m.byPath[f.Path]; t != nil {
-			m.retire(t)
+			m.drop(t)
 			delete(m.byPath, f.Path)
-			delete(m.unloaded, t)
+			delete(m.unchecked, t)
 		} else {
 			m.deletes.Forget(f)
 		}
@@ -156,8 +181,15 @@ func (m *mirror) follow(ctx context.Context, head *snapshot.View) (diff snapshot
 			continue
 		}
 		t := &tracked{file: f}
-		m.byPath[f.Path], m.unloaded[t] = t, struct{}{}
+		m.byPath[f.Path], m.unchecked[t] = t, true
 	}
+	for t := range m.unchecked {
+		if m.state.Checked > 0 && t.file.Sequence <= m.state.Checked {
+			delete(m.unchecked, t)
+			m.unloaded[t] = true
+		}
+	}
+	m.followTombstones()
 	return diff, nil
 }
 
@@ -167,60 +199,6 @@ func filesOf(all []*tracked) []*mor.File {
 		files[i] = t.file
 	}
 	return files
-}
-
-// unloadedWhere returns the matching files whose keys have not been read, from old to new.
-func (m *mirror) unloadedWhere(match func(*mor.File) bool) (found []*tracked) {
-	for t := range m.unloaded {
-		if match(t.file) {
-			found = append(found, t)
-		}
-	}
-	slices.SortFunc(found, func(a, b *tracked) int { return snapshot.OldToNew(a.file, b.file) })
-	return found
-}
-
-// unchecked reports whether another engine added the file, so that its keys may be live elsewhere too.
-func (m *mirror) unchecked(f *mor.File) bool {
-	return f.Sequence > m.state.Checked || m.state.Checked == 0
-}
-
-func (m *mirror) rangesOf(files []*tracked) []types.Range {
-	ranges := make([]types.Range, len(m.columns.key))
-	for _, t := range files {
-		for i, column := range m.columns.key {
-			ranges[i] = ranges[i].Union(t.file.Range(column))
-		}
-	}
-	return ranges
-}
-
-// load reads the keys of every checked file that may hold a key in the ranges.
-func (m *mirror) load(ctx context.Context, ranges []types.Range) error {
-	files := m.unloadedWhere(func(f *mor.File) bool {
-		for i, column := range m.columns.key {
-			if !f.Range(column).Overlaps(ranges[i]) {
-				return false
-			}
-		}
-		return !m.unchecked(f)
-	})
-	if err := m.readDead(ctx, files); err != nil {
-		return err
-	}
-	keys := 0
-	for _, t := range files {
-		m.number(t)
-		delete(m.unloaded, t)
-		keys += int(t.file.Rows) - t.dead.Count()
-	}
-	// After a compaction the keys are there already, so this is only a floor.
-	m.index.Reserve(keys)
-	return m.readKeys(ctx, files, func(t *tracked, b *keyBatch) {
-		m.each(b, func(i int, _ index.Entry, slot index.Slot) {
-			m.index.Put(slot, b.keys[i], index.Entry{File: t.id, Position: b.position(i), Version: b.version(i)})
-		})
-	})
 }
 
 // each looks up every key of a batch in turn.
@@ -235,67 +213,10 @@ func (m *mirror) each(b *keyBatch, visit func(i int, e index.Entry, slot index.S
 }
 
 func (m *mirror) readDead(ctx context.Context, files []*tracked) error {
-	files = slices.DeleteFunc(slices.Clone(files), func(t *tracked) bool { return t.dead != nil })
+	files = slices.DeleteFunc(slices.Clone(files), func(t *tracked) bool { return t.dead != nil || !t.isData() })
 	dead, err := m.set.Dead(ctx, m.deletes, filesOf(files))
 	for i := 0; err == nil && i < len(files); i++ {
 		files[i].dead = dead[i]
 	}
 	return err
-}
-
-// readKeys calls visit with the keys of the files' live rows, in order.
-func (m *mirror) readKeys(ctx context.Context, files []*tracked, visit func(*tracked, *keyBatch)) error {
-	tasks, byFile := make([]scan.Task, len(files)), make(map[*mor.File]*tracked, len(files))
-	for i, t := range files {
-		tasks[i], byFile[t.file] = scan.Task{File: t.file, Skip: func(context.Context) (*mor.Mask, error) { return t.dead, nil }}, t
-	}
-	return m.scanKeys(ctx, tasks, m.columns, m.columns.schema, func(b *scan.Batch, keys *keyBatch) {
-		visit(byFile[b.File], keys)
-	})
-}
-
-type keyedBatch struct {
-	rows *scan.Batch
-	keyBatch
-}
-
-var keyedBatches parallel.Pool[keyedBatch]
-
-// scanKeys decodes and hashes in parallel, and visits in order.
-func (m *mirror) scanKeys(ctx context.Context, tasks []scan.Task, columns keyColumns, schema *types.Field, visit func(*scan.Batch, *keyBatch)) error {
-	for b, err := range scan.Run(ctx, m.set.View.Source, tasks, scan.Query{Schema: schema}, func(rows *scan.Batch) (*keyedBatch, error) {
-		b := keyedBatches.Get()
-		b.rows = rows
-		columns.keysOf(rows, m.hasher, &b.keyBatch)
-		return b, nil
-	}) {
-		if err != nil {
-			return err
-		}
-		visit(b.rows, &b.keyBatch)
-		b.rows.Release()
-		keyedBatches.Put(b)
-	}
-	return nil
-}
-
-// keysOf fills keys from stored rows. Other engines allow nulls: a row with one
-// in its key has no key, and a null version is the oldest.
-func (k keyColumns) keysOf(b *scan.Batch, hasher index.Hasher, keys *keyBatch) {
-	key := b.Rows.Columns(k.key)
-	keys.keys, keys.positions, keys.versions = scan.AppendKeys(keys.keys[:0], hasher, key), b.Positions, nil
-	if k.order != nil {
-		order := b.Rows.Find(k.order.ID)
-		keys.versions = order.Words
-		for i := order.FirstNull(); i >= 0 && i < order.Len(); i++ {
-			if order.Valid[i] == 0 {
-				order.Words[i] = math.MinInt64
-			}
-		}
-	}
-	if slices.ContainsFunc(key, func(v *types.Vector) bool { return v.FirstNull() >= 0 }) {
-		whole := slices.DeleteFunc(types.Sequence(nil, 0, len(keys.keys)), func(row uint32) bool { return types.HasNull(key, int(row)) })
-		*keys = keys.pick(whole)
-		keys.positions = types.Gather([]uint32{}, b.Positions, whole)
-	}
 }

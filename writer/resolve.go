@@ -3,21 +3,16 @@ package writer
 import (
 	"cmp"
 	"context"
-	"errors"
+	"maps"
 	"math"
 	"slices"
 	"time"
 
 	"github.com/nilas-io/nilas/index"
-	"github.com/nilas-io/nilas/internal/scan"
 	"github.com/nilas-io/nilas/internal/types"
 	"github.com/nilas-io/nilas/mor"
 	"github.com/nilas-io/nilas/snapshot"
 )
-
-// rebaseRows is the size of commit up to which a rebase works from memory. Past
-// it, keys are read back from the new files, and the index from the table.
-const rebaseRows = 8 << 20
 
 // A resolution is the pending commit applied to a mirror: which rows it kills,
 // and how to take that back.
@@ -29,12 +24,16 @@ type resolution struct {
 
 	added      map[*mor.File]*tracked
 	foreign    []*tracked // the unchecked files, applied before all else
+	pinned     []*tracked // the added files that cannot be evicted before they are committed
 	killedIn   []*tracked
 	tombstones *types.Vector // nil without an ordering column
 	counts     snapshot.Counts
 
-	undo     []undone
-	overflow bool
+	queue queue
+	// undo takes the index back, unless it has overflowed or the index has been swept.
+	undo         []undone
+	overflow     bool
+	sweepsBefore int
 }
 
 type undone struct {
@@ -48,7 +47,7 @@ func (m *mirror) resolve(ctx context.Context, correction *correction, undo []und
 	now := time.Now()
 	r := &resolution{
 		mirror: m, now: minuteOf(now), lapses: minuteOf(now.Add(m.set.View.Settings.TombstoneLife)) + 1,
-		added: map[*mor.File]*tracked{}, undo: undo[:0],
+		added: map[*mor.File]*tracked{}, undo: undo[:0], sweepsBefore: m.sweeps,
 	}
 	if len(m.columns.key) == 0 {
 		r.correction = correction
@@ -57,17 +56,8 @@ func (m *mirror) resolve(ctx context.Context, correction *correction, undo []und
 	if m.columns.order != nil {
 		r.tombstones = types.NewVector(m.columns.tombstoneSchema())
 	}
-	if r.foreign = m.unloadedWhere(m.unchecked); len(r.foreign) > 0 {
-		if err := errors.Join(m.load(ctx, m.rangesOf(r.foreign)), m.readDead(ctx, r.foreign)); err != nil {
-			return nil, err
-		}
-		for _, t := range r.foreign {
-			m.number(t)
-		}
-		if err := m.readKeys(ctx, r.foreign, func(t *tracked, b *keyBatch) { r.upsert(t, b, nil) }); err != nil {
-			return nil, err
-		}
-		r.counts = snapshot.Counts{Removed: r.counts.Updated + r.counts.Superseded}
+	if err := r.reconcile(ctx); err != nil {
+		return nil, err
 	}
 	if r.correction = correction; correction != nil {
 		return r, correction.follow(ctx, m)
@@ -75,7 +65,21 @@ func (m *mirror) resolve(ctx context.Context, correction *correction, undo []und
 	return r, nil
 }
 
-// apply resolves a segment's keys against all that came before.
+// reconcile applies the unchecked files.
+func (r *resolution) reconcile(ctx context.Context) error {
+	r.foreign = oldToNew(slices.Collect(maps.Keys(r.unchecked)))
+	if err := r.readDead(ctx, r.foreign); err != nil {
+		return err
+	}
+	if err := r.applyStored(ctx, r.foreign, r.columns); err != nil {
+		return err
+	}
+	err := r.flush(ctx)
+	r.counts = snapshot.Counts{Removed: r.counts.Updated + r.counts.Superseded}
+	return err
+}
+
+// apply resolves a segment's keys against all that came before, by the next flush.
 func (r *resolution) apply(ctx context.Context, s *segment) error {
 	r.counts.Input += s.input
 	r.counts.Superseded += s.superseded
@@ -83,52 +87,70 @@ func (r *resolution) apply(ctx context.Context, s *segment) error {
 		r.counts.Inserted += s.input
 		return nil
 	}
-	if err := r.load(ctx, s.ranges); err != nil {
-		return err
+	err := r.submit(ctx, s.removes, false, func(b *keyBatch) { r.delete(b, false) })
+	if err == nil {
+		err = r.submit(ctx, s.deletes, false, func(b *keyBatch) { r.delete(b, true) })
 	}
-	r.delete(&s.removes, false)
-	r.delete(&s.deletes, true)
-	for _, f := range s.files {
+	for i := 0; err == nil && i < len(s.files); i++ {
+		f := s.files[i]
 		t := &tracked{file: f.File, dead: new(mor.Mask)}
-		r.number(t)
-		if r.added[f.File] = t; f.keys != nil && r.correction == nil {
-			r.upsert(t, f.keys, nil)
-		} else if err := r.readBack(ctx, s, t); err != nil {
-			return err
+		if r.added[f.File] = t; f.keys == nil {
+			err = r.applyStored(ctx, []*tracked{t}, s.columns)
+			continue
 		}
-		if r.counts.Input > rebaseRows {
+		err = r.submit(ctx, f.keys, false, func(b *keyBatch) { r.upsert(t, b) })
+		if r.then(func() { r.applied(t, s.columns) }); r.counts.Input > int64(r.budget.batchRows()) {
 			f.keys = nil
 		}
 	}
-	return nil
+	return err
 }
 
-// readBack applies a new file from storage, under the field IDs that it was written with.
-func (r *resolution) readBack(ctx context.Context, s *segment, t *tracked) error {
-	return r.scanKeys(ctx, []scan.Task{{File: t.file}}, s.columns, s.columns.schema, func(b *scan.Batch, keys *keyBatch) {
-		r.upsert(t, keys, b.Rows.Columns(s.columns.key))
+// applyStored applies files from storage, whose keys have the given field IDs.
+func (r *resolution) applyStored(ctx context.Context, files []*tracked, columns keyColumns) error {
+	reach := func(next *tracked) {
+		for ; len(files) > 0 && files[0] != next; files = files[1:] {
+			done := files[0]
+			r.then(func() { r.applied(done, columns) })
+		}
+	}
+	defer reach(nil)
+	return r.readKeys(ctx, files, columns, func(t *tracked, b *keyBatch) error {
+		reach(t)
+		return r.submit(ctx, b, true, func(b *keyBatch) { r.upsert(t, b) })
 	})
+}
+
+// applied lets a file be evicted, now that its masks say which of its rows are
+// live, provided that it can be read again as the table's other files are.
+func (r *resolution) applied(t *tracked, columns keyColumns) {
+	if t.hits += t.live(); columns.sameIDs(r.columns) {
+		r.loaded[t] = true
+	} else {
+		r.pinned = append(r.pinned, t)
+	}
 }
 
 // current returns an entry's file if it is a live row, and whether it is that
 // or a tombstone that has not lapsed.
 func (r *resolution) current(e index.Entry) (row *tracked, known bool) {
-	if e.File == tombstoneID {
+	if isTombstone(e) {
 		return nil, e.Position > r.now
 	}
 	row = r.row(e)
 	return row, row != nil
 }
 
-// upsert applies rows of a file. Only a correction needs their key's columns.
-func (r *resolution) upsert(t *tracked, b *keyBatch, key []*types.Vector) {
+// upsert applies rows of a file.
+func (r *resolution) upsert(t *tracked, b *keyBatch) {
+	r.number(t)
 	r.each(b, func(i int, old index.Entry, slot index.Slot) {
 		row, known := r.current(old)
 		lost := known && old.Version > b.version(i)
 		if r.correction != nil && !r.correction.owns(b.keys[i]) {
 			if lost && !r.correction.changed(b.keys[i]) {
 				// A tombstone from before must not outrank this key's new versions.
-				r.bury(key, i, math.MinInt64)
+				r.bury(b.columns, i, math.MinInt64)
 			}
 			lost = r.correction.changed(b.keys[i])
 			r.correction.claim(b.keys[i], !lost)
@@ -152,8 +174,8 @@ func (r *resolution) upsert(t *tracked, b *keyBatch, key []*types.Vector) {
 }
 
 // delete applies deletes at their own versions, or removes at those of the rows they find.
-func (r *resolution) delete(d *departures, versioned bool) {
-	r.each(&d.keyBatch, func(i int, old index.Entry, slot index.Slot) {
+func (r *resolution) delete(d *keyBatch, versioned bool) {
+	r.each(d, func(i int, old index.Entry, slot index.Slot) {
 		row, known := r.current(old)
 		version, lost := old.Version, row == nil
 		if versioned {
@@ -180,7 +202,8 @@ func (r *resolution) delete(d *departures, versioned bool) {
 func (r *resolution) entomb(k index.Key, old index.Entry, slot index.Slot, version int64) {
 	entry := gone
 	if r.tombstones != nil {
-		entry.Position, entry.Version = r.lapses, version
+		entry = tombstone(r.set.View.Sequence()+1, r.lapses, version)
+		r.buried++
 	}
 	r.remember(k, old)
 	r.index.Put(slot, k, entry)
@@ -208,17 +231,18 @@ func (r *resolution) kill(t *tracked, position uint32) {
 		t.killed, r.killedIn = new(mor.Mask), append(r.killedIn, t)
 	}
 	t.killed.Set(position)
+	t.hits++
 }
 
 func (r *resolution) remember(k index.Key, old index.Entry) {
-	if r.overflow = r.overflow || len(r.undo) == rebaseRows; !r.overflow {
+	if r.overflow = r.overflow || len(r.undo) == r.budget.batchRows(); !r.overflow {
 		r.undo = append(r.undo, undone{k, old})
 	}
 }
 
 // revert takes the resolution back, and reports whether it could.
 func (r *resolution) revert() bool {
-	if r.overflow {
+	if r.overflow || r.sweeps != r.sweepsBefore {
 		return false
 	}
 	keys := make([]index.Key, len(r.undo))
@@ -232,11 +256,8 @@ func (r *resolution) revert() bool {
 	for _, t := range r.killedIn {
 		t.killed = nil
 	}
-	for _, t := range r.added {
-		r.retire(t)
-	}
-	for _, t := range r.foreign {
-		r.retire(t)
+	for _, t := range slices.AppendSeq(r.foreign, maps.Values(r.added)) {
+		r.drop(t)
 	}
 	return true
 }
@@ -247,17 +268,19 @@ func (r *resolution) settle(ctx context.Context, head *snapshot.View) error {
 		t.dead, t.killed = t.dead.Union(t.killed), nil
 	}
 	for _, t := range r.foreign {
-		delete(r.unloaded, t)
+		delete(r.unchecked, t)
+	}
+	for _, t := range r.pinned {
+		r.loaded[t] = true
 	}
 	for _, t := range r.added {
 		if t.dead.Count() < int(t.file.Rows) {
 			r.byPath[t.file.Path] = t
 		} else {
-			r.retire(t)
+			r.drop(t)
 		}
 	}
-	_, err := r.follow(ctx, head)
-	r.noteBuried()
+	err := r.followOwn(ctx, head)
 	r.tidy()
 	return err
 }

@@ -27,8 +27,7 @@ type segment struct {
 
 	input, superseded int64
 	files             []*newFile
-	removes, deletes  departures
-	ranges            []types.Range // of each key column
+	removes, deletes  *keyBatch
 }
 
 // A newFile is a data file that awaits its commit.
@@ -36,33 +35,6 @@ type newFile struct {
 	*mor.File
 	// keys are those of its rows. A huge commit lets them go, and reads them back.
 	keys *keyBatch
-}
-
-// A keyBatch is the keys of some rows of one file.
-type keyBatch struct {
-	keys      []index.Key
-	versions  []int64  // nil without an ordering column
-	positions []uint32 // nil for all the file's rows
-}
-
-func (b *keyBatch) version(i int) int64 {
-	if b.versions == nil {
-		return 0
-	}
-	return b.versions[i]
-}
-
-func (b *keyBatch) position(i int) uint32 {
-	if b.positions == nil {
-		return uint32(i)
-	}
-	return b.positions[i]
-}
-
-// departures are keys to delete, with the values that their tombstones need.
-type departures struct {
-	keyBatch
-	columns []*types.Vector // the key's
 }
 
 type segmentScratch struct {
@@ -84,19 +56,14 @@ func (s *segment) prepare(ctx context.Context, view *snapshot.View, hasher index
 	if len(s.columns.key) == 0 {
 		scratch.upserts = types.Sequence(scratch.upserts[:0], 0, rows.Len())
 	} else {
-		key := rows.Columns(s.columns.key)
-		scratch.keys = scan.AppendKeys(scratch.keys[:0], hasher, key)
+		all.columns = rows.Columns(s.columns.key)
+		scratch.keys = scan.AppendKeys(scratch.keys[:0], hasher, all.columns)
 		if all.keys = scratch.keys; s.columns.order != nil {
 			all.versions = rows.Find(s.columns.order.ID).Words
 		}
 		removes, deletes := scratch.reduce(all, changes.Ops)
-		s.removes, s.deletes = all.depart(key, removes), all.depart(key, deletes)
+		s.removes, s.deletes = all.pick(removes), all.pick(deletes)
 		s.superseded = s.input - int64(len(scratch.upserts)+len(removes)+len(deletes))
-		for _, column := range key {
-			r := column.Range(0, column.Len())
-			r.Lower, r.Upper = r.Lower.Clone(), r.Upper.Clone()
-			s.ranges = append(s.ranges, r)
-		}
 	}
 	partitions, err := s.spec.Split(rows, scratch.upserts)
 	if err != nil {
@@ -114,7 +81,7 @@ func (s *segment) prepare(ctx context.Context, view *snapshot.View, hasher index
 		}
 		f := new(newFile)
 		if all.keys != nil {
-			f.keys = new(all.pick(p.Rows))
+			f.keys = all.pick(p.Rows)
 		}
 		if done.Add(1) == int64(len(partitions)) {
 			encoded()
@@ -166,21 +133,4 @@ func (s *segmentScratch) reduce(all *keyBatch, ops []types.Op) (removes, deletes
 		}
 	}
 	return removes, deletes
-}
-
-func (b *keyBatch) pick(rows []uint32) (picked keyBatch) {
-	if picked.keys = types.Gather(nil, b.keys, rows); b.versions != nil {
-		picked.versions = types.Gather(nil, b.versions, rows)
-	}
-	return picked
-}
-
-func (b *keyBatch) depart(key []*types.Vector, rows []uint32) departures {
-	d := departures{keyBatch: b.pick(rows)}
-	for _, column := range key {
-		own := types.NewVector(column.Field)
-		own.AppendRows(column, rows)
-		d.columns = append(d.columns, own)
-	}
-	return d
 }

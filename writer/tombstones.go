@@ -2,12 +2,11 @@ package writer
 
 import (
 	"context"
+	"maps"
 	"math/bits"
 	"path"
-	"slices"
 	"time"
 
-	"github.com/nilas-io/nilas/index"
 	"github.com/nilas-io/nilas/internal/scan"
 	"github.com/nilas-io/nilas/internal/types"
 	"github.com/nilas-io/nilas/mor"
@@ -35,40 +34,57 @@ func (k keyColumns) tombstoneSchema() *types.Field {
 	return schema.Plus(mor.UpdatedSequence)
 }
 
-// scanTombstones visits the files' tombstones from old to new.
-func (m *mirror) scanTombstones(ctx context.Context, files []snapshot.TombstoneFile, visit func(snapshot.TombstoneFile, *scan.Batch, *keyBatch)) error {
-	tasks, byFile := make([]scan.Task, len(files)), map[*mor.File]snapshot.TombstoneFile{}
-	for i, t := range files {
-		tasks[i].File = m.set.View.TombstoneFile(t)
-		byFile[tasks[i].File] = t
+// followTombstones tracks the state's tombstone files that have not lapsed, and no others.
+func (m *mirror) followTombstones() {
+	view, old := m.set.View, m.graves
+	m.graves = map[string]*tracked{}
+	for _, f := range view.Settings.LiveTombstones(m.state.Tombstones) {
+		t := old[f.Name]
+		if delete(old, f.Name); t == nil {
+			t = m.grave(f)
+			m.unloaded[t] = true
+		}
+		m.graves[f.Name] = t
 	}
-	return m.scanKeys(ctx, tasks, m.columns, m.columns.tombstoneSchema(), func(b *scan.Batch, keys *keyBatch) { visit(byFile[b.File], b, keys) })
+	for _, t := range old {
+		m.drop(t)
+	}
 }
 
-// loadTombstones reads the files from the first that the index lacks.
-func (m *mirror) loadTombstones(ctx context.Context) error {
-	settings := m.set.View.Settings
-	files := settings.LiveTombstones(m.state.Tombstones)
-	first := slices.IndexFunc(files, func(t snapshot.TombstoneFile) bool { return !m.buried[t.Name] })
-	if first < 0 {
+func (m *mirror) grave(f snapshot.TombstoneFile) *tracked {
+	return &tracked{file: m.set.View.TombstoneFile(f), lapses: minuteOf(m.set.View.Settings.Lapse(f)) + 1}
+}
+
+// followOwn is follow to the mirror's own commit, whose tombstone file the index
+// has already, unless it took in files that the index lacks.
+func (m *mirror) followOwn(ctx context.Context, head *snapshot.View) error {
+	before, lacked := maps.Clone(m.graves), map[string]bool{}
+	for name, t := range before {
+		lacked[name] = m.unloaded[t]
+	}
+	_, err := m.follow(ctx, head)
+	complete := true
+	for name := range before {
+		complete = complete && (m.graves[name] != nil || !lacked[name])
+	}
+	for name, t := range m.graves {
+		if before[name] == nil && complete {
+			delete(m.unloaded, t)
+		}
+	}
+	return err
+}
+
+// readTombstones visits the files' tombstones from old to new.
+func (m *mirror) readTombstones(ctx context.Context, files []snapshot.TombstoneFile, visit func(*keyBatch)) error {
+	s := keyScan{columns: m.columns, query: scan.Query{Schema: m.columns.tombstoneSchema()}}
+	for _, f := range files {
+		s.files = append(s.files, m.grave(f))
+	}
+	return m.scanKeys(ctx, s, func(_ *tracked, b *keyBatch) error {
+		visit(b)
 		return nil
-	}
-	m.noteBuried()
-	return m.scanTombstones(ctx, files[first:], func(file snapshot.TombstoneFile, _ *scan.Batch, b *keyBatch) {
-		lapses := minuteOf(settings.Lapse(file)) + 1
-		m.each(b, func(i int, old index.Entry, slot index.Slot) {
-			if m.row(old) == nil {
-				m.index.Put(slot, b.keys[i], index.Entry{File: tombstoneID, Position: lapses, Version: b.version(i)})
-			}
-		})
 	})
-}
-
-func (m *mirror) noteBuried() {
-	clear(m.buried)
-	for _, t := range m.state.Tombstones {
-		m.buried[t.Name] = true
-	}
 }
 
 // stageTombstones adds the resolution's tombstones to a change, whose schema has these columns.
@@ -82,13 +98,19 @@ func (r *resolution) stageTombstones(ctx context.Context, change *snapshot.Chang
 	next := snapshot.TombstoneFile{Rows: int64(r.tombstones.Len()), Oldest: now, Newest: now}
 	from := mergeFrom(files, &next, int64(view.Settings.TombstoneLife.Seconds())/tombstoneSpanShare)
 	rows := types.NewVector(columns.tombstoneSchema())
-	if err := r.scanTombstones(ctx, files[from:], func(_ snapshot.TombstoneFile, b *scan.Batch, _ *keyBatch) {
+	var merged []scan.Task
+	for _, f := range files[from:] {
+		merged = append(merged, scan.Task{File: view.TombstoneFile(f)})
+	}
+	for b, err := range scan.Batches(ctx, view.Source, merged, scan.Query{Schema: r.columns.tombstoneSchema()}) {
+		if err != nil {
+			return err
+		}
 		rows.AppendRange(&b.Rows, 0, b.Rows.Len())
-	}); err != nil {
-		return err
+		b.Release()
 	}
 	rows.AppendRange(r.tombstones, 0, r.tombstones.Len())
-	file, err := mor.WriteFile(ctx, &change.Stage, view.NewPath(snapshot.PrivateFile), mor.Layout{Schema: rows.Field}, rows, types.Sequence(nil, 0, rows.Len()))
+	file, err := mor.WriteFile(ctx, &change.Stage, view.NewPath(snapshot.PrivateFile), mor.Layout{Schema: rows.Field, Keys: columns.key}, rows, types.Sequence(nil, 0, rows.Len()))
 	if err != nil {
 		return err
 	}

@@ -31,14 +31,12 @@ import (
 	"sync"
 
 	"github.com/nilas-io/nilas/index"
+	"github.com/nilas-io/nilas/internal/memory"
 	"github.com/nilas-io/nilas/internal/types"
 	"github.com/nilas-io/nilas/snapshot"
 )
 
 const (
-	// A segment becomes one file in each partition that it touches.
-	segmentBytes            = 64 << 20
-	partitionedSegmentBytes = 256 << 20
 	// Back-pressure: this many segments hold rows, and this many steps wait.
 	segmentBuffers = 3
 	queuedSteps    = 8
@@ -48,6 +46,10 @@ const (
 type Options struct {
 	snapshot.Config
 	Definition
+	// Memory is the bytes that the writer plans for, the rest of the process
+	// included. The default is Go's memory limit if one is set, or else a share
+	// of the container's or the machine's. Keys that do not fit are found on disk.
+	Memory int64
 }
 
 // A Writer gathers changes to one table and commits them.
@@ -61,6 +63,7 @@ type Writer struct {
 	table      *snapshot.Table
 	definition Definition
 	hasher     index.Hasher
+	budget     budget
 
 	// flushed is the table's schema plus the drafts of earlier segments.
 	flushed, flushedBase *types.Field
@@ -87,7 +90,7 @@ func Open(ctx context.Context, name string, options Options) (*Writer, error) {
 	if err != nil {
 		return nil, errors.Join(err, catalog.Close())
 	}
-	w, err := New(ctx, table, options.Definition)
+	w, err := New(ctx, table, options.Definition, options.Memory)
 	if err != nil {
 		return nil, errors.Join(err, catalog.Close())
 	}
@@ -96,7 +99,7 @@ func Open(ctx context.Context, name string, options Options) (*Writer, error) {
 }
 
 // New is Open for a table of a catalog that the caller keeps open.
-func New(ctx context.Context, table *snapshot.Table, definition Definition) (*Writer, error) {
+func New(ctx context.Context, table *snapshot.Table, definition Definition, bytes int64) (*Writer, error) {
 	head, err := table.Refresh(ctx)
 	if err == nil {
 		err = head.Writable()
@@ -105,7 +108,7 @@ func New(ctx context.Context, table *snapshot.Table, definition Definition) (*Wr
 		return nil, err
 	}
 	w := &Writer{
-		table: table, hasher: index.NewHasher(), flushed: types.NewSchema(),
+		table: table, hasher: index.NewHasher(), budget: budget(cmp.Or(bytes, memory.Budget())), flushed: types.NewSchema(),
 		buffers: make(chan *types.Changes, segmentBuffers), steps: make(chan func(*committer) error, queuedSteps),
 	}
 	if w.definition, err = definition.settle(head); err != nil {
@@ -205,11 +208,8 @@ func (w *Writer) Write(changes *types.Changes) error {
 	w.open.Rows.AppendByName(changes.Rows)
 	w.open.Ops = append(w.open.Ops, changes.Ops...)
 
-	limit := segmentBytes
-	if head := w.defined(); w.definition.PartitionBy != "" || head != nil && len(head.Spec.Fields) > 0 {
-		limit = partitionedSegmentBytes
-	}
-	if w.open.Rows.Size() >= limit {
+	head := w.defined()
+	if w.open.Rows.Size() >= w.budget.segmentBytes(w.definition.PartitionBy != "" || head != nil && len(head.Spec.Fields) > 0) {
 		return w.flush(false)
 	}
 	return context.Cause(w.ctx)

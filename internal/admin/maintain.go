@@ -41,7 +41,7 @@ func Maintain(ctx context.Context, t *snapshot.Table, worker *compaction.Worker,
 }
 
 func reconcile(ctx context.Context, t *snapshot.Table) (int64, error) {
-	w, err := writer.New(ctx, t, writer.Definition{})
+	w, err := writer.New(ctx, t, writer.Definition{}, 0)
 	if err != nil {
 		return 0, err
 	}

@@ -2,6 +2,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,11 +16,11 @@ import (
 	"strings"
 	"sync/atomic"
 	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/nilas-io/nilas/internal/memory"
 	"github.com/nilas-io/nilas/internal/output"
 	"github.com/nilas-io/nilas/internal/secret"
 	"github.com/nilas-io/nilas/internal/types"
@@ -36,6 +37,7 @@ type app struct {
 	config     snapshot.Config
 	properties []string
 	format     string
+	memory     size
 
 	// The first signal closes stopping, and also cancels the run unless it has
 	// set graceful. The second always does.
@@ -104,6 +106,7 @@ func (a *app) root() *cobra.Command {
 	flags.StringVar(&a.config.Catalog, "catalog", "", "http(s):// or postgres:// address, glue, or sqlite:PATH (default $NILAS_CATALOG, or SQLite in the warehouse)")
 	flags.StringArrayVar(&a.properties, "catalog-property", nil, "NAME=VALUE for the catalog or S3, such as s3.endpoint=URL; repeatable")
 	flags.StringVarP(&a.format, "output", "o", "", strings.Join(output.Formats, ", ")+" (default table on a terminal, jsonl in a pipe)")
+	flags.Var(&a.memory, "memory", "most memory to use, such as 2GiB (default four fifths of the container's limit, or half the machine's memory)")
 	cobra.EnableCommandSorting = false
 	root.AddCommand(a.demo(), a.ingest(), a.scan(), a.get(), a.changes(), a.status(), a.snapshots(), a.tables(), a.verify(),
 		a.compact(), a.delete(), a.tag(), a.offsets(), a.pause(true), a.pause(false), a.alter())
@@ -135,6 +138,7 @@ func (a *app) accept() (err error) {
 			return errors.New("others could see a password on a command line; use PGPASSWORD, or put the address in NILAS_CATALOG")
 		}
 	}
+	memory.Limit(cmp.Or(int64(a.memory), memory.Budget()))
 	a.running = true
 	return nil
 }
@@ -222,22 +226,4 @@ func printOne[T any](ctx context.Context, a *app, row T) error {
 
 func (a *app) say(format string, arguments ...any) {
 	_, _ = fmt.Fprintf(a.stderr, format+"\n", arguments...)
-}
-
-// A duration is a flag that also takes days, such as 7d.
-type duration time.Duration
-
-func (*duration) Type() string { return "duration" }
-
-func (d *duration) String() string {
-	if *d == 0 {
-		return "0"
-	}
-	return time.Duration(*d).String()
-}
-
-func (d *duration) Set(text string) error {
-	parsed, err := snapshot.ParseDuration(text)
-	*d = duration(parsed)
-	return err
 }

@@ -31,7 +31,7 @@ func (a *app) delete() *cobra.Command {
 			if !head.Settings.Managed {
 				return errors.New("table " + head.Table.Name + " is another engine's; nilas ingest takes a table over")
 			}
-			w, err := writer.New(ctx, head.Table, writer.Definition{})
+			w, err := writer.New(ctx, head.Table, writer.Definition{}, 0)
 			if err != nil {
 				return err
 			}

@@ -2,7 +2,6 @@ package parallel
 
 import (
 	"context"
-	"math/rand/v2"
 	"time"
 )
 
@@ -20,5 +19,6 @@ func Sleep(ctx context.Context, d time.Duration) error {
 // about first, doubled for each further one, up to longest.
 func Backoff(failures int, first, longest time.Duration) time.Duration {
 	d := min(first<<min(max(failures-1, 0), 20), longest)
-	return d/2 + rand.N(d/2+1)
+	// The clock's low digits are as good as dice, and replay under a fake clock.
+	return d/2 + time.Duration(uint64(time.Now().UnixNano())*0x9e3779b97f4a7c15>>16)%(d/2+1)
 }

@@ -35,6 +35,9 @@ type Config struct {
 	CommitRows     int
 	CommitInterval time.Duration
 
+	// Memory is as in writer.Options.
+	Memory int64
+
 	// Stop, once closed, ends a stream after committing what is in hand.
 	Stop <-chan struct{}
 	Log  *slog.Logger

@@ -49,7 +49,7 @@ type run struct {
 }
 
 func newRun(ctx context.Context, config *Config, summary *Summary) (*run, error) {
-	w, err := writer.New(ctx, config.Table, config.Definition)
+	w, err := writer.New(ctx, config.Table, config.Definition, config.Memory)
 	if err != nil {
 		return nil, err
 	}

@@ -43,7 +43,7 @@ func Changes(ctx context.Context, from, to *snapshot.View, q Query) iter.Seq2[*t
 		key, err := to.KeyFields()
 		if err == nil && !onlyRewrites(from, to) {
 			f := &feed{view: to, row: q.Schema, key: key, hasher: index.NewHasher(), yield: yield}
-			f.query = Query{to.Schema.Project(append(q.Schema.LeafIDs(), types.IDs(key)...)...), q.Filter}
+			f.query = Query{Schema: to.Schema.Project(append(q.Schema.LeafIDs(), types.IDs(key)...)...), Filter: q.Filter}
 			err = f.run(ctx, from)
 		}
 		if err != nil && !errors.Is(err, errEnough) {

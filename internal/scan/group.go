@@ -20,6 +20,9 @@ func readGroup(ctx context.Context, r *mor.Reader, group int, skipped func(conte
 	if err != nil {
 		return err
 	}
+	if q.Coarse {
+		q.Filter = nil
+	}
 	start, end := r.Span(group)
 	sparse = sparse || len(spans) <= 2 && spans[len(spans)-1].to-spans[0].from < (end-start)/8
 	output := lazyCursor{reader: r, group: group, sparse: sparse}

@@ -82,7 +82,7 @@ func (f *Finder) Find(ctx context.Context, keys [][]types.Value, schema *types.F
 		wanted[string(joined)] = append(wanted[string(joined)], k)
 	}
 	// With several columns the filter passes their every combination, so rows are matched again below.
-	q := Query{f.view.Schema.Project(append(schema.LeafIDs(), types.IDs(f.Key)...)...), expr.Among(f.view.Schema, f.Key, values)}
+	q := Query{Schema: f.view.Schema.Project(append(schema.LeafIDs(), types.IDs(f.Key)...)...), Filter: expr.Among(f.view.Schema, f.Key, values)}
 	var candidates []*findable
 	for _, c := range f.files {
 		if q.Filter.MayMatch(func(column *types.Field) types.Range { return c.ranges[slices.Index(f.Key, column)] }) && snapshot.InPartitions(q.Filter, c.file) {

@@ -6,7 +6,6 @@ import (
 	"context"
 	"iter"
 	"slices"
-	"sync"
 
 	"github.com/nilas-io/nilas/internal/expr"
 	"github.com/nilas-io/nilas/internal/parallel"
@@ -20,6 +19,8 @@ import (
 type Query struct {
 	Schema *types.Field
 	Filter *expr.Filter
+	// Coarse says that the filter only prunes, so that other rows come too.
+	Coarse bool
 }
 
 // NewQuery binds column names and a filter's text to a schema. No names means
@@ -154,15 +155,17 @@ type unit struct {
 
 // A sharedMask is loaded by the first of a file's units, and let go by the last.
 type sharedMask struct {
-	mu    sync.Mutex
+	lock  parallel.Lock
 	load  func(context.Context) (*mor.Mask, error)
 	mask  *mor.Mask
 	users int
 }
 
 func (s *sharedMask) take(ctx context.Context) (mask *mor.Mask, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	if err := s.lock.Acquire(ctx); err != nil {
+		return nil, err
+	}
+	defer s.lock.Release()
 	if mask = s.mask; mask == nil && s.load != nil {
 		mask, err = s.load(ctx)
 	}

@@ -131,7 +131,7 @@ func (l *Lake) IngestText(lines ...string) pipeline.Summary {
 // Writer returns a writer that lasts until the test ends.
 func (l *Lake) Writer() *writer.Writer {
 	l.T.Helper()
-	w, err := writer.New(l.T.Context(), l.Table(), l.Pipeline.Definition)
+	w, err := writer.New(l.T.Context(), l.Table(), l.Pipeline.Definition, l.Pipeline.Memory)
 	Check(l.T, err)
 	l.T.Cleanup(func() { Check(l.T, w.Close()) })
 	return w
