@@ -1,9 +1,7 @@
 package compaction
 
 import (
-	"bufio"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 	"sort"
@@ -40,14 +38,15 @@ type externalSort struct {
 type pile struct {
 	sorter
 	rows   *types.Vector
-	blocks []types.Vector
-	out    *bufio.Writer
+	sorted types.Vector
+	bytes  []byte
+	blocks []types.Vector // for the merge
 }
 
 // A run is sorted rows in the spill file, and the block of them in hand.
 type run struct {
-	in      *bufio.Reader
-	blocks  int
+	at      int64
+	starts  []int64 // from there, of each unread block and of the end
 	block   *types.Vector
 	vectors []*types.Vector
 	next    int
@@ -88,26 +87,22 @@ func (e *externalSort) add(appendTo func(*types.Vector)) error {
 
 // reserve makes a whole row group's room for rows that seem set to need it.
 func reserve(rows *types.Vector) {
-	if size := rows.Size(); size >= runBytes/4 && size < runBytes {
+	if size := rows.Size(); size >= runBytes/4 && size < 2*runBytes {
 		rows.Reserve(mor.GroupBytes)
 	}
 }
 
-func (e *externalSort) spillRun(p *pile) error {
-	blocks, size := p.cut(), 0
-	for i := range blocks {
-		size += blocks[i].DumpSize()
+func (e *externalSort) spillRun(p *pile) (err error) {
+	p.sorted.Reset(e.schema)
+	p.sorted.AppendRows(p.rows, p.sort(p.rows))
+	r, rows := &run{starts: []int64{0}}, p.sorted.Len()
+	p.bytes = slices.Grow(p.bytes[:0], runBytes+runBytes/4)
+	for from, step := 0, rows*blockBytes/p.sorted.Size()+1; from < rows; from += step {
+		p.bytes = p.sorted.Dump(p.bytes, from, min(from+step, rows))
+		r.starts = append(r.starts, int64(len(p.bytes)))
 	}
-	at, err := e.place(int64(size), len(blocks))
-	if err == nil {
-		if p.out == nil {
-			p.out = bufio.NewWriterSize(nil, blockBytes)
-		}
-		p.out.Reset(io.NewOffsetWriter(e.spill, at))
-		for i := range blocks {
-			blocks[i].Dump(p.out)
-		}
-		err = p.out.Flush()
+	if err = e.place(r, len(p.bytes)); err == nil {
+		_, err = e.spill.WriteAt(p.bytes, r.at)
 	}
 	if p.rows.Reset(e.schema); err != nil {
 		return fmt.Errorf("sorting in the temporary folder: %w", err)
@@ -115,35 +110,18 @@ func (e *externalSort) spillRun(p *pile) error {
 	return nil
 }
 
-// place returns where in the spill file a new run goes.
-func (e *externalSort) place(size int64, blocks int) (at int64, err error) {
+// place finds room in the spill file for a new run.
+func (e *externalSort) place(r *run, size int) (err error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.spill == nil {
 		if e.spill, err = os.CreateTemp("", "nilas-sort-"); err != nil {
-			return 0, err
+			return err
 		}
 		_ = os.Remove(e.spill.Name()) // so that it goes with the process
 	}
-	at, e.spilled = e.spilled, e.spilled+size
-	e.runs = append(e.runs, &run{in: bufio.NewReaderSize(io.NewSectionReader(e.spill, at, size), blockBytes/8), blocks: blocks})
-	return at, nil
-}
-
-// cut sorts the pile into blocks, a column at a time so that each is gathered from the cache.
-func (p *pile) cut() []types.Vector {
-	parts := slices.Collect(slices.Chunk(p.sort(p.rows), p.rows.Len()*blockBytes/p.rows.Size()+1))
-	p.blocks, _ = types.Extend(p.blocks[:0], len(parts))
-	for b, rows := range parts {
-		p.blocks[b].Reset(p.rows.Field)
-		p.blocks[b].Valid = types.Repeat(p.blocks[b].Valid, 1, len(rows))
-	}
-	for c, column := range p.rows.Children {
-		for b, rows := range parts {
-			p.blocks[b].Children[c].AppendRows(column, rows)
-		}
-	}
-	return p.blocks
+	r.at, e.spilled, e.runs = e.spilled, e.spilled+int64(size), append(e.runs, r)
+	return nil
 }
 
 // drain hands emit batches of about a row group, each with its rows in order.
@@ -163,7 +141,7 @@ func (e *externalSort) drain(emit func(batch *types.Vector, rows []uint32) error
 		r.block.Reset(e.schema)
 	}
 	for batch := p.rows; ; {
-		least, err := e.refill(&p.sorter)
+		least, err := e.refill(p)
 		if err != nil {
 			return fmt.Errorf("reading back sorted rows: %w", err)
 		}
@@ -187,12 +165,16 @@ func (e *externalSort) drain(emit func(batch *types.Vector, rows []uint32) error
 // spilled, and otherwise none.
 func (e *externalSort) lastPile() (last *pile, err error) {
 	last = <-e.piles
-	for len(e.piles) > 0 {
+	for err == nil && len(e.piles) > 0 {
 		p := <-e.piles
-		last.rows.AppendRange(p.rows, 0, p.rows.Len())
+		if len(e.runs) == 0 {
+			last.rows.AppendRange(p.rows, 0, p.rows.Len())
+		} else {
+			err = e.spillRun(p)
+		}
 		p.release()
 	}
-	if len(e.runs) > 0 && last.rows.Len() > 0 {
+	if err == nil && len(e.runs) > 0 {
 		err = e.spillRun(last)
 	}
 	return last, err
@@ -205,16 +187,18 @@ func (p *pile) release() {
 
 // refill gives each run that has more rows a block with some left, and returns
 // the run whose block ends first.
-func (e *externalSort) refill(s *sorter) (least *run, err error) {
-	e.runs = slices.DeleteFunc(e.runs, func(r *run) bool { return r.next == r.block.Len() && r.blocks == 0 })
+func (e *externalSort) refill(p *pile) (least *run, err error) {
+	e.runs = slices.DeleteFunc(e.runs, func(r *run) bool { return r.next == r.block.Len() && len(r.starts) == 1 })
 	for _, r := range e.runs {
 		if r.next == r.block.Len() {
-			if err := r.block.Load(r.in); err != nil {
+			p.bytes, _ = types.Extend(p.bytes[:0], int(r.starts[1]-r.starts[0]))
+			if _, err := e.spill.ReadAt(p.bytes, r.at+r.starts[0]); err != nil {
 				return nil, err
 			}
-			r.blocks, r.next, r.vectors = r.blocks-1, 0, s.vectors(r.block)
+			r.block.Load(p.bytes)
+			r.starts, r.next, r.vectors = r.starts[1:], 0, p.vectors(r.block)
 		}
-		if least == nil || s.compare(r.vectors, r.block.Len()-1, least.vectors, least.block.Len()-1) < 0 {
+		if least == nil || p.compare(r.vectors, r.block.Len()-1, least.vectors, least.block.Len()-1) < 0 {
 			least = r
 		}
 	}

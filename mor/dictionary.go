@@ -35,6 +35,11 @@ func (d *dictionary) build(values *types.Vector) bool {
 	d.entries.Reset(values.Field)
 	d.codes, _ = types.Extend(d.codes[:0], values.Len())
 	words := values.Field.InWords()
+	if values.Uniform(0, values.Len()) {
+		clear(d.codes)
+		d.entries.Append(values.At(0))
+		return true
+	}
 	for i := range d.codes {
 		var slot uint32
 		var code int32

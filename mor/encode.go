@@ -37,6 +37,7 @@ var compact = new(thrift.CompactProtocol)
 type chunk struct {
 	field       *types.Field
 	data        *bytes.Buffer
+	headers     *thrift.Encoder // writes to data
 	meta        format.ColumnMetaData
 	pages       format.OffsetIndex
 	pageBounds  *format.ColumnIndex // nil if the column has none
@@ -52,6 +53,7 @@ type encoder struct {
 	column, dense    types.Vector
 	dictionary       dictionary
 	compressor       compressor
+	header           format.PageHeader
 	positions        []uint32
 	hashes           []uint64
 	page, packed, rl []byte
@@ -67,6 +69,7 @@ func (e *encoder) encode(leaf *types.Vector, l levels, path []string, isKey bool
 	values := e.withoutNulls(leaf)
 	c := &chunk{field: f, data: chunkBuffers.Get(), nulls: int64(slots - values.Len()), repeated: l.maxRep > 0}
 	c.data.Reset()
+	c.headers = thrift.NewEncoder(compact.NewWriter(c.data))
 	c.meta = format.ColumnMetaData{
 		Type: physicalType(f), PathInSchema: slices.Clone(path), Codec: format.Zstd, NumValues: int64(slots),
 		Encoding: []format.Encoding{format.Plain, format.RLE},
@@ -193,7 +196,8 @@ func (e *encoder) emit(c *chunk, header format.PageHeader) (err error) {
 	header.UncompressedPageSize, header.CompressedPageSize = int32(len(e.page)), int32(len(e.packed))
 	header.CRC = int32(crc32.ChecksumIEEE(e.packed))
 	start := c.data.Len()
-	err = thrift.NewEncoder(compact.NewWriter(c.data)).Encode(&header)
+	e.header = header
+	err = c.headers.Encode(&e.header)
 	c.meta.TotalUncompressedSize += int64(c.data.Len() - start + len(e.page))
 	c.data.Write(e.packed)
 	return err

@@ -175,7 +175,7 @@ func (w *Writer) encodeColumn(batch *types.Vector, i int, rows []uint32, whole b
 func (w *Writer) putChunk(c *chunk, group *format.RowGroup) {
 	start, _ := w.put(c.data.Bytes())
 	chunkBuffers.Put(c.data)
-	if c.data = nil; c.meta.DataPageOffset > 0 {
+	if c.data, c.headers = nil, nil; c.meta.DataPageOffset > 0 {
 		c.meta.DictionaryPageOffset = start
 	}
 	c.meta.DataPageOffset += start

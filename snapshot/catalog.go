@@ -49,6 +49,7 @@ type Config struct {
 // An Interceptor wraps storage and catalog calls, to fail or delay them.
 type Interceptor struct {
 	Store func(storage.Store) storage.Store
+	Load  func(ctx context.Context) error // called before the catalog is asked
 	Swap  func(ctx context.Context, swap func(context.Context) error) error
 }
 

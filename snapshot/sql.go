@@ -62,7 +62,7 @@ func (c *Catalog) openSQLite(file string) error {
 	if _, err := os.Stat(file); c.config.MustExist && errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%w, since %s does not exist; --warehouse or NILAS_WAREHOUSE names another folder", ErrNoTable, file)
 	}
-	if err := storage.MakeFolder(filepath.Dir(file)); err != nil {
+	if err := new(storage.Local).MakeFolder(filepath.Dir(file)); err != nil {
 		return err
 	}
 	address := url.URL{Scheme: "file", Path: file, RawQuery: "_pragma=busy_timeout(30000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)"}

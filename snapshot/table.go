@@ -79,6 +79,11 @@ func (t *Table) Head() *View {
 // Refresh asks the catalog for the current view of the main branch.
 func (t *Table) Refresh(ctx context.Context) (*View, error) {
 	return t.advance(ctx, func(ctx context.Context) (*version, error) {
+		if intercept := t.catalog.config.Intercept; intercept != nil && intercept.Load != nil {
+			if err := intercept.Load(ctx); err != nil {
+				return nil, err
+			}
+		}
 		var known *version
 		if head := t.Head(); head != nil {
 			known = head.version

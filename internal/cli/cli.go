@@ -52,7 +52,7 @@ func Main() int {
 	if os.Getenv("GOGC") == "" {
 		// The heap is mostly the index, which costs a collection nothing to look
 		// at, so frequent collections buy a small process cheaply.
-		debug.SetGCPercent(50)
+		debug.SetGCPercent(25)
 	}
 	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, stopping: make(chan struct{})}
 	a.log = slog.New(slog.NewTextHandler(a.stderr, nil))

@@ -22,6 +22,8 @@ type Stream struct {
 	UntilCaughtUp bool
 	// Maintain, if set, runs beside the stream until its context ends.
 	Maintain func(context.Context)
+	// Open, if set, stands in for Kafka. It is given the position that the table has.
+	Open func(context.Context, snapshot.TopicPosition) (source.Source, error)
 }
 
 // Kafka follows a topic until it is stopped or has caught up. The table is its
@@ -36,6 +38,9 @@ func Kafka(ctx context.Context, config Config, stream Stream) (summary Summary, 
 		maintaining.Go(func() { stream.Maintain(ctx) })
 	}
 	d := &daemon{Config: &config, Stream: stream, summary: &summary}
+	if d.Open == nil {
+		d.Open = d.openKafka
+	}
 	for failures := 1; ; failures++ {
 		commits := summary.Commits
 		err := d.follow(ctx)
@@ -91,28 +96,36 @@ func (d *daemon) follow(ctx context.Context) error {
 	if d.CommitRows == 0 || !d.UntilCaughtUp {
 		r.interval.Store(int64(cmp.Or(d.CommitInterval, defaultInterval)))
 	}
-	topic, err := source.Connect(ctx, d.KafkaConfig)
+	stored := r.started.Topics[d.Topic]
+	r.sealed.Advance(source.Position{Topic: stored})
+	records, err := d.Open(ctx, stored)
 	if err != nil {
 		return err
 	}
-	defer topic.Close()
-	stored := r.started.Topics[d.Topic]
-	r.sealed.Advance(source.Position{Topic: stored})
+	defer records.Close()
+	d.connected = true
+	d.Log.Info("following", "topic", d.Topic, "table", d.Table.Name)
+	return r.consume(records)
+}
+
+func (d *daemon) openKafka(ctx context.Context, stored snapshot.TopicPosition) (_ source.Source, err error) {
+	topic, err := source.Connect(ctx, d.KafkaConfig)
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			topic.Close()
+		}
+	}()
 	start := source.KafkaStart{Table: d.Table.Name, At: stored, Stored: len(stored.Offsets) > 0, UntilCaughtUp: d.UntilCaughtUp}
 	if !start.Stored {
 		if len(d.first.Offsets) == 0 {
 			if d.first, err = topic.Find(ctx, d.StartFrom); err != nil {
-				return err
+				return nil, err
 			}
 		}
 		start.At = d.first
 	}
-	kafka, err := source.OpenKafka(ctx, topic, start, d.Log)
-	if err != nil {
-		return err
-	}
-	defer kafka.Close()
-	d.connected = true
-	d.Log.Info("following", "topic", d.Topic, "table", d.Table.Name, "partitions", len(start.At.Offsets))
-	return r.consume(kafka)
+	return source.OpenKafka(ctx, topic, start, d.Log)
 }

@@ -51,7 +51,7 @@ type KafkaStart struct {
 	UntilCaughtUp bool
 }
 
-// OpenKafka starts consuming.
+// OpenKafka starts consuming. Closing the source closes the topic.
 func OpenKafka(ctx context.Context, topic *Topic, start KafkaStart, log *slog.Logger) (_ *Kafka, err error) {
 	k := &Kafka{Topic: topic, table: start.Table, log: log, id: start.At.ID, next: map[int32]int64{}, unsaid: map[int32]int64{}, described: make(chan description, 1)}
 	now, err := topic.describe(ctx)
@@ -273,4 +273,5 @@ func (k *Kafka) Restore(*Chunk) error { return nil }
 func (k *Kafka) Close() {
 	k.stop()
 	k.watching.Wait()
+	k.Topic.Close()
 }

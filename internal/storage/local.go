@@ -14,7 +14,11 @@ import (
 )
 
 // Local is the Store of the machine's own file system.
-type Local struct{}
+type Local struct {
+	// Synced, if set, is told of each file or folder in place of syncing it, so that
+	// a test can take away what a power cut would.
+	Synced func(path string)
+}
 
 // LocalPath returns the path of a file: location. As in Iceberg's other
 // libraries, nothing in it is unescaped.
@@ -66,41 +70,50 @@ func (r localReader) Close() { _ = r.file.Close() }
 
 // Create implements Store. The file is written in place: its name is new, and
 // nothing refers to it until it has been closed.
-func (Local) Create(_ context.Context, location string) (Writer, error) {
+func (l Local) Create(_ context.Context, location string) (Writer, error) {
 	path, err := LocalPath(location)
 	if err != nil {
 		return nil, err
 	}
-	if err := MakeFolder(filepath.Dir(path)); err != nil {
+	if err := l.MakeFolder(filepath.Dir(path)); err != nil {
 		return nil, localError(err)
 	}
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-	return &localWriter{file: f}, localError(err)
+	return &localWriter{Local: l, file: f}, localError(err)
 }
 
 // MakeFolder creates a folder and its parents durably.
-func MakeFolder(path string) error {
+func (l Local) MakeFolder(path string) error {
 	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if err := MakeFolder(filepath.Dir(path)); err != nil {
+	if err := l.MakeFolder(filepath.Dir(path)); err != nil {
 		return err
 	}
 	if err := os.Mkdir(path, 0o777); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	return syncFolder(filepath.Dir(path))
+	return l.syncFolder(filepath.Dir(path))
 }
 
-func syncFolder(path string) error {
+func (l Local) sync(f *os.File) error {
+	if l.Synced == nil {
+		return f.Sync()
+	}
+	l.Synced(f.Name())
+	return nil
+}
+
+func (l Local) syncFolder(path string) error {
 	folder, err := os.Open(path)
 	if err != nil {
 		return err
 	}
-	return errors.Join(folder.Sync(), folder.Close())
+	return errors.Join(l.sync(folder), folder.Close())
 }
 
 type localWriter struct {
+	Local
 	file   *os.File
 	err    error
 	closed bool
@@ -120,7 +133,7 @@ func (w *localWriter) Close() error {
 	}
 	w.closed = true
 	if w.err == nil {
-		w.err = localError(errors.Join(w.file.Sync(), syncFolder(filepath.Dir(w.file.Name()))))
+		w.err = localError(errors.Join(w.sync(w.file), w.syncFolder(filepath.Dir(w.file.Name()))))
 	}
 	if w.err = errors.Join(w.err, w.file.Close()); w.err != nil {
 		_ = os.Remove(w.file.Name()) // clean-up takes it otherwise

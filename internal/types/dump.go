@@ -1,47 +1,71 @@
 package types
 
 import (
-	"bufio"
-	"errors"
-	"io"
+	"bytes"
+	"encoding/binary"
 )
 
-// Dump writes v's memory as it is, for Load in the same process. It leaves
-// errors to the writer's Flush.
-func (v *Vector) Dump(w *bufio.Writer) {
-	lengths := []int64{int64(len(v.Valid)), int64(len(v.Words)), int64(len(v.Offsets)), int64(len(v.Data))}
-	for _, b := range [][]byte{Cast[byte](lengths), v.Valid, Cast[byte](v.Words), Cast[byte](v.Offsets), v.Data} {
-		_, _ = w.Write(b)
+// Dump appends the entries from:to as they are in memory, for Load in the same
+// process. Of a column that has one value throughout, it keeps one.
+func (v *Vector) Dump(dst []byte, from, to int) []byte {
+	dst = binary.AppendUvarint(dst, uint64(to-from))
+	if v.Uniform(from, to) {
+		to = from + 1
+	}
+	if dst = binary.AppendUvarint(dst, uint64(to-from)); bytes.IndexByte(v.Valid[from:to], 0) < 0 {
+		dst = dump(dst, v.Valid[:0])
+	} else {
+		dst = dump(dst, v.Valid[from:to])
+	}
+	switch {
+	case v.Field.InWords():
+		return dump(dst, v.Words[from:to])
+	case v.Field.Kind != Struct:
+		dst = dump(dst, v.Offsets[from:to+1])
+		if from, to = int(v.Offsets[from]), int(v.Offsets[to]); !v.Field.Nested() {
+			return dump(dst, v.Data[from:to])
+		}
 	}
 	for _, c := range v.Children {
-		c.Dump(w)
+		dst = c.Dump(dst, from, to)
 	}
+	return dst
 }
 
-// DumpSize returns how many bytes Dump writes.
-func (v *Vector) DumpSize() int {
-	size := 4*8 + len(v.Valid) + 8*len(v.Words) + 4*len(v.Offsets) + len(v.Data)
+func dump[T byte | uint32 | int64](dst []byte, all []T) []byte {
+	return appendAll(binary.AppendUvarint(dst, uint64(len(all))), Cast[byte](all))
+}
+
+// Load replaces v's entries by those that Dump gave for the same field, and
+// returns what follows them.
+func (v *Vector) Load(src []byte) []byte {
+	entries, used := binary.Uvarint(src)
+	kept, more := binary.Uvarint(src[used:])
+	src = load(src[used+more:], &v.Valid)
+	v.Valid = Repeat(v.Valid, 1, int(kept)-len(v.Valid))
+	switch {
+	case v.Field.InWords():
+		src = load(src, &v.Words)
+	case v.Field.Kind != Struct:
+		src = load(src, &v.Offsets)
+		for i, first := 0, v.Offsets[0]; i < len(v.Offsets); i++ {
+			v.Offsets[i] -= first
+		}
+		if !v.Field.Nested() {
+			src = load(src, &v.Data)
+		}
+	}
 	for _, c := range v.Children {
-		size += c.DumpSize()
+		src = c.Load(src)
 	}
-	return size
+	if more := int(entries) - v.Len(); more > 0 {
+		v.AppendRepeated(new(v.At(0)), more)
+	}
+	return src
 }
 
-// Load replaces v's entries by those that Dump wrote for the same field.
-func (v *Vector) Load(r io.Reader) error {
-	lengths := make([]int64, 4)
-	if _, err := io.ReadFull(r, Cast[byte](lengths)); err != nil {
-		return err
-	}
-	err := errors.Join(load(r, &v.Valid, lengths[0]), load(r, &v.Words, lengths[1]), load(r, &v.Offsets, lengths[2]), load(r, &v.Data, lengths[3]))
-	for i := 0; err == nil && i < len(v.Children); i++ {
-		err = v.Children[i].Load(r)
-	}
-	return err
-}
-
-func load[T byte | uint32 | int64](r io.Reader, into *[]T, n int64) error {
+func load[T byte | uint32 | int64](src []byte, into *[]T) []byte {
+	n, used := binary.Uvarint(src)
 	*into, _ = Extend((*into)[:0], int(n))
-	_, err := io.ReadFull(r, Cast[byte](*into))
-	return err
+	return src[used+copy(Cast[byte](*into), src[used:]):]
 }

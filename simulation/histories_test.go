@@ -1,0 +1,157 @@
+package simulation
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/nilas-io/nilas/internal/parallel"
+	. "github.com/nilas-io/nilas/internal/testkit"
+)
+
+var (
+	long    = flag.Bool("long", false, "run 10,000 histories")
+	first   = flag.Uint64("first", 0, "the first seed")
+	seeds   = flag.Int("seeds", 60, "how many histories to run")
+	oneSeed = flag.Int64("seed", -1, "run only this history, and show its log")
+)
+
+const (
+	storm = 80 * time.Second // how long things go wrong
+	// recovery is how soon after that everyone must have got on: a stall that has
+	// just begun, a lease on a turn, and a back-off.
+	recovery = 3 * time.Minute
+)
+
+// simulate runs one history, in a bubble that also fails it if a goroutine is left behind.
+func simulate(t *testing.T, seed uint64) (w *world) {
+	synctest.Test(t, func(t *testing.T) {
+		w = newWorld(t, seed)
+		Check(t, w.run("founder", load))
+		w.hurry()
+		oneIn := []uint64{12, 30, 80}[w.random("weather").IntN(3)]
+		w.faulty = func(_ *process, verb string, dice uint64) bool {
+			return time.Since(w.began) < storm && dice%4096*oneIn < map[string]uint64{"swap": 3 * 4096, "write": 4096 / 2, "remove": 4096, "list": 4096, "load": 4096 / 2, "read": 4096 / 2}[verb]
+		}
+		stop := w.startActors()
+		w.weather()
+		w.awaitProgress()
+		stop()
+		w.background.Wait()
+		w.judge.audit()
+	})
+	return w
+}
+
+// actors are programs that start again and again, after a rest. Two daemons
+// follow the one topic, so whichever stalls comes back as a zombie.
+var actors = []struct {
+	name string
+	main program
+	rest time.Duration
+}{
+	{"daemon 1", daemon, 4 * time.Second}, {"daemon 2", daemon, 30 * time.Second},
+	{"job 1", job, 30 * time.Second}, {"job 2", job, 40 * time.Second},
+	{"compactor 1", compact, 25 * time.Second}, {"compactor 2", compact, 40 * time.Second},
+	{"cleaner", clean, 12 * time.Second}, {"reader 1", read, 4 * time.Second}, {"reader 2", read, 8 * time.Second},
+}
+
+func (w *world) startActors() (stop func()) {
+	var running sync.WaitGroup
+	ctx, cancel := context.WithCancel(w.t.Context())
+	for _, a := range actors {
+		running.Go(func() {
+			for parallel.Sleep(ctx, time.Duration(w.roll(a.name, "rest")%uint64(a.rest))) == nil {
+				if w.run(a.name, a.main) == nil && time.Since(w.began) > storm {
+					w.count("done: " + a.name)
+					return
+				}
+			}
+		})
+	}
+	return func() {
+		cancel()
+		synctest.Wait()
+		w.crashAll()
+		running.Wait()
+	}
+}
+
+// weather produces records until the storm has passed, and now and then cuts the power.
+func (w *world) weather() {
+	for r := w.random("producer"); time.Since(w.began) < storm; time.Sleep(time.Duration(r.Int64N(int64(8 * time.Second)))) {
+		if w.produce(r, 1+r.IntN(20)); r.IntN(30) == 0 {
+			w.losePower()
+			w.judge.audit()
+		}
+	}
+}
+
+func (w *world) awaitProgress() {
+	waiting := func() (names []string) {
+		if !w.judge.caughtUp() {
+			names = append(names, "the stream")
+		}
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		for _, a := range actors[2:] {
+			if w.counts["done: "+a.name] == 0 {
+				names = append(names, a.name)
+			}
+		}
+		return names
+	}
+	for len(waiting()) > 0 && !w.t.Failed() {
+		if time.Sleep(time.Second); time.Since(w.began) > storm+recovery {
+			w.fail("long after the last fault, these have not got on: %q", waiting())
+		}
+	}
+}
+
+func TestHistories(t *testing.T) {
+	from, count := *first, *seeds
+	if *oneSeed >= 0 {
+		from, count = uint64(*oneSeed), 1
+	} else if *long {
+		count = 10_000
+	}
+	var mu sync.Mutex
+	totals := map[string]int{}
+	t.Cleanup(func() {
+		for _, what := range slices.Sorted(maps.Keys(totals)) {
+			t.Logf("%8d %s", totals[what], what)
+		}
+	})
+	for seed := from; seed < from+uint64(count); seed++ {
+		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
+			t.Parallel()
+			w := simulate(t, seed)
+			mu.Lock()
+			defer mu.Unlock()
+			for what, n := range w.counts {
+				totals[what] += n
+			}
+		})
+	}
+}
+
+func TestASeedReplaysItsHistory(t *testing.T) {
+	for seed := *first; seed < *first+uint64(*seeds/6); seed++ {
+		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
+			t.Parallel()
+			once, again := strings.Split(simulate(t, seed).history(), "\n"), strings.Split(simulate(t, seed).history(), "\n")
+			for i := range max(len(once), len(again)) {
+				if i == min(len(once), len(again)) || once[i] != again[i] {
+					t.Fatalf("the runs part ways:\n%s\nand\n%s", strings.Join(once[max(i-4, 0):min(i+2, len(once))], "\n"), strings.Join(again[i:min(i+2, len(again))], "\n"))
+				}
+			}
+		})
+	}
+}
