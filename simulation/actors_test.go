@@ -56,7 +56,7 @@ func daemon(w *world, p *process, r *rand.Rand) error {
 	config.CommitInterval, config.CommitRows = time.Duration(2+r.IntN(4))*time.Second, []int{0, 0, 9}[r.IntN(3)]
 	if r.IntN(2) == 0 {
 		stream.Maintain = func(ctx context.Context) {
-			compaction.NewWorker(config.Table).Schedule(ctx, 15*time.Second, config.Log)
+			compaction.NewWorker(config.Table).Schedule(ctx, 20*time.Second, config.Log)
 		}
 	}
 	_, err := pipeline.Kafka(p.ctx, config, stream)

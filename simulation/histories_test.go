@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"maps"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -19,16 +20,18 @@ import (
 var (
 	long    = flag.Bool("long", false, "run 10,000 histories")
 	first   = flag.Uint64("first", 0, "the first seed")
-	seeds   = flag.Int("seeds", 60, "how many histories to run")
+	seeds   = flag.Int("seeds", 120, "how many histories to run")
 	oneSeed = flag.Int64("seed", -1, "run only this history, and show its log")
 )
 
-const (
-	storm = 80 * time.Second // how long things go wrong
-	// recovery is how soon after that everyone must have got on: a stall that has
-	// just begun, a lease on a turn, and a back-off.
-	recovery = 3 * time.Minute
-)
+// recovery is how soon after the storm everyone must have got on: a stall that
+// has just begun, a lease on a turn, and a back-off.
+const recovery = 3 * time.Minute
+
+func TestMain(m *testing.M) {
+	debug.SetGCPercent(800) // the heap is tiny
+	m.Run()
+}
 
 // simulate runs one history, in a bubble that also fails it if a goroutine is left behind.
 func simulate(t *testing.T, seed uint64) (w *world) {
@@ -36,13 +39,18 @@ func simulate(t *testing.T, seed uint64) (w *world) {
 		w = newWorld(t, seed)
 		Check(t, w.run("founder", load))
 		w.hurry()
-		oneIn := []uint64{12, 30, 80}[w.random("weather").IntN(3)]
-		w.faulty = func(_ *process, verb string, dice uint64) bool {
-			return time.Since(w.began) < storm && dice%4096*oneIn < map[string]uint64{"swap": 3 * 4096, "write": 4096 / 2, "remove": 4096, "list": 4096, "load": 4096 / 2, "read": 4096 / 2}[verb]
+		r := w.random("weather")
+		oneIn := []uint64{8, 20, 60}[r.IntN(3)]
+		if w.storm = 3 * grace; r.IntN(16) == 0 {
+			w.storm *= 4
 		}
-		stop := w.startActors()
+		w.faulty = func(_ *process, verb string, dice uint64) bool {
+			return time.Since(w.began) < w.storm && dice%4096*oneIn < map[string]uint64{"swap": 3 * 4096, "write": 4096 / 2, "remove": 4096, "list": 4096, "load": 4096 / 2, "read": 4096 / 2}[verb]
+		}
+		cast := slices.DeleteFunc(slices.Clone(actors), func(a actor) bool { return a.name != actors[0].name && r.IntN(3) == 0 })
+		stop := w.start(cast)
 		w.weather()
-		w.awaitProgress()
+		w.awaitProgress(cast)
 		stop()
 		w.background.Wait()
 		w.judge.audit()
@@ -50,26 +58,29 @@ func simulate(t *testing.T, seed uint64) (w *world) {
 	return w
 }
 
-// actors are programs that start again and again, after a rest. Two daemons
-// follow the one topic, so whichever stalls comes back as a zombie.
-var actors = []struct {
+// An actor is a program that starts again and again, after a rest.
+type actor struct {
 	name string
 	main program
 	rest time.Duration
-}{
-	{"daemon 1", daemon, 4 * time.Second}, {"daemon 2", daemon, 30 * time.Second},
-	{"job 1", job, 30 * time.Second}, {"job 2", job, 40 * time.Second},
-	{"compactor 1", compact, 25 * time.Second}, {"compactor 2", compact, 40 * time.Second},
-	{"cleaner", clean, 12 * time.Second}, {"reader 1", read, 4 * time.Second}, {"reader 2", read, 8 * time.Second},
 }
 
-func (w *world) startActors() (stop func()) {
+// Each history has most of these. Two daemons follow the one topic, so whichever
+// stalls comes back as a zombie.
+var actors = []actor{
+	{"daemon 1", daemon, 3 * time.Second}, {"daemon 2", daemon, 15 * time.Second},
+	{"job 1", job, 20 * time.Second}, {"job 2", job, 30 * time.Second},
+	{"compactor 1", compact, 20 * time.Second}, {"compactor 2", compact, 40 * time.Second},
+	{"cleaner", clean, 20 * time.Second}, {"reader", read, 2 * time.Second},
+}
+
+func (w *world) start(cast []actor) (stop func()) {
 	var running sync.WaitGroup
 	ctx, cancel := context.WithCancel(w.t.Context())
-	for _, a := range actors {
+	for _, a := range cast {
 		running.Go(func() {
 			for parallel.Sleep(ctx, time.Duration(w.roll(a.name, "rest")%uint64(a.rest))) == nil {
-				if w.run(a.name, a.main) == nil && time.Since(w.began) > storm {
+				if w.run(a.name, a.main) == nil && time.Since(w.began) > w.storm {
 					w.count("done: " + a.name)
 					return
 				}
@@ -86,30 +97,30 @@ func (w *world) startActors() (stop func()) {
 
 // weather produces records until the storm has passed, and now and then cuts the power.
 func (w *world) weather() {
-	for r := w.random("producer"); time.Since(w.began) < storm; time.Sleep(time.Duration(r.Int64N(int64(8 * time.Second)))) {
-		if w.produce(r, 1+r.IntN(20)); r.IntN(30) == 0 {
+	for r := w.random("producer"); time.Since(w.began) < w.storm; time.Sleep(time.Duration(r.Int64N(int64(6 * time.Second)))) {
+		if w.produce(r, 1+r.IntN(20)); r.IntN(20) == 0 {
 			w.losePower()
 			w.judge.audit()
 		}
 	}
 }
 
-func (w *world) awaitProgress() {
+func (w *world) awaitProgress(cast []actor) {
 	waiting := func() (names []string) {
 		if !w.judge.caughtUp() {
 			names = append(names, "the stream")
 		}
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		for _, a := range actors[2:] {
-			if w.counts["done: "+a.name] == 0 {
+		for _, a := range cast {
+			if !strings.HasPrefix(a.name, "daemon") && w.counts["done: "+a.name] == 0 {
 				names = append(names, a.name)
 			}
 		}
 		return names
 	}
 	for len(waiting()) > 0 && !w.t.Failed() {
-		if time.Sleep(time.Second); time.Since(w.began) > storm+recovery {
+		if time.Sleep(time.Second); time.Since(w.began) > w.storm+recovery {
 			w.fail("long after the last fault, these have not got on: %q", waiting())
 		}
 	}

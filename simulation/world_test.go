@@ -24,7 +24,7 @@ import (
 const (
 	tableName = "test.rows"
 	// grace is how long clean-up spares a file. A stall lasts up to two and a half times that.
-	grace = 20 * time.Second
+	grace = 10 * time.Second
 )
 
 // A world is one table, and all that works on it.
@@ -34,6 +34,7 @@ type world struct {
 	began    time.Time
 	pipeline pipeline.Config
 	keys     int
+	storm    time.Duration // how long things go wrong
 
 	catalog *snapshot.Catalog
 	disk    *disk
@@ -79,7 +80,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 // hurry shortens the table's retention to suit a short history.
 func (w *world) hurry() {
 	Check(w.t, admin.SetProperties(w.t.Context(), w.table(), map[string]string{
-		"nilas.clean.grace": grace.String(), "nilas.history.window": "3s", "nilas.history.hourly-tags": "0", "nilas.history.daily-tags": "0",
+		"nilas.clean.grace": grace.String(), "nilas.history.window": "1s", "nilas.history.hourly-tags": "0", "nilas.history.daily-tags": "0",
 	}))
 }
 

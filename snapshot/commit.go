@@ -242,7 +242,7 @@ func (a *attempts) recover(ctx context.Context, base *View, err error) error {
 	if refused, ok := errors.AsType[*fs.PathError](err); ok && errors.Is(err, fs.ErrPermission) && strings.HasSuffix(refused.Path, ".puffin") && !a.table.refusesPuffin.Swap(true) {
 		return nil
 	}
-	lost := errors.Is(err, table.ErrCommitFailed)
+	lost := errors.Is(err, table.ErrCommitFailed) || base.Outlived(ctx, err)
 	if !lost && errors.As(err, new(swapError)) && ctx.Err() == nil {
 		// Catalogs report a lost race in many ways; a changed table is the proof.
 		head, _ := a.table.Refresh(ctx)

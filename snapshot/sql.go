@@ -129,7 +129,12 @@ func (b *sqlBackend) load(ctx context.Context, id table.Identifier, known *versi
 	if err := b.catalog.refuseCopy(id, v.location); err != nil {
 		return nil, err
 	}
-	v.meta, err = readMetadata(ctx, b.store, v.location)
+	if v.meta, err = readMetadata(ctx, b.store, v.location); errors.Is(err, fs.ErrNotExist) {
+		// Clean-up may have taken it since, if this was slow.
+		if again, againErr := b.load(ctx, id, v); again != v {
+			return again, againErr
+		}
+	}
 	return v, err
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"math/rand/v2"
 	"strconv"
@@ -90,6 +91,16 @@ func (t *Table) Refresh(ctx context.Context) (*View, error) {
 		}
 		return t.catalog.backend.load(ctx, t.id, known)
 	})
+}
+
+// Outlived reports whether err is that of a file which has gone because v's
+// snapshot has expired, as happens to a process that stalls for long enough.
+func (v *View) Outlived(ctx context.Context, err error) bool {
+	if v == nil || v.Snapshot == nil || !errors.Is(err, fs.ErrNotExist) {
+		return false
+	}
+	head, err := v.Table.Refresh(ctx)
+	return errors.Is(err, storage.ErrUnavailable) || err == nil && head.meta.SnapshotByID(v.ID()) == nil
 }
 
 // advance makes the version that a load or a swap returns the head.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 
 	"github.com/nilas-io/nilas/index"
@@ -54,19 +55,21 @@ func (c *committer) start(ctx context.Context, head *snapshot.View) error {
 
 // add resolves a segment as soon as its files are written, so that little is
 // left to do at the commit.
-func (c *committer) add(ctx context.Context, s *segment) error {
+func (c *committer) add(ctx context.Context, s *segment) (err error) {
 	if <-s.prepared; s.err != nil {
 		return s.err
 	}
 	c.segments = append(c.segments, s)
+	var head *snapshot.View
 	if c.resolution != nil && c.applied > 0 {
-		return c.resolve(ctx, c.resolution.set.View)
-	}
-	head, err := c.table.Refresh(ctx)
-	if err != nil {
+		head = c.resolution.set.View
+	} else if head, err = c.table.Refresh(ctx); err != nil {
 		return err
 	}
-	return c.resolve(ctx, head)
+	if err = c.resolve(ctx, head); head.Outlived(ctx, err) {
+		return nil // the next step starts again from the head
+	}
+	return err
 }
 
 // rewind forgets all but the first segments.
@@ -101,7 +104,7 @@ var ErrOvertaken = errors.New("the commit was overtaken")
 func (c *committer) resolve(ctx context.Context, head *snapshot.View) (err error) {
 	defer func() {
 		if err != nil {
-			c.forget()
+			err = c.abandon(err)
 		}
 	}()
 	if c.definition.Append && c.correction == nil {
@@ -145,6 +148,19 @@ func (c *committer) resolve(ctx context.Context, head *snapshot.View) (err error
 		}
 	}
 	return nil
+}
+
+// abandon forgets a resolution that has failed, and says so if the cause is that
+// clean-up has taken one of the segments' files.
+func (c *committer) abandon(err error) error {
+	c.forget()
+	missing, ok := errors.AsType[*mor.Error](err)
+	for _, s := range c.segments {
+		if ok && errors.Is(err, fs.ErrNotExist) && slices.ContainsFunc(s.files, func(f *newFile) bool { return f.Path == missing.Path && c.table.Head().TooOld(f.File) }) {
+			return c.blame(fmt.Errorf("%w: it took so long that clean-up has taken %s", ErrOvertaken, missing.Path))
+		}
+	}
+	return err
 }
 
 // columnsAt returns the key and ordering column, and checks that they are still the table's.
@@ -220,8 +236,7 @@ func (c *committer) rebase(ctx context.Context, head *snapshot.View, fence Fence
 		change.Reason, err = c.correction.reason(), r.removeScope(ctx)
 	}
 	if err != nil {
-		c.forget()
-		return nil, err
+		return nil, c.abandon(err)
 	}
 	if len(c.segments) == 0 && fence == nil && head.Settings.Managed && (r == nil || len(r.foreign)+len(r.killedIn) == 0) {
 		return nil, nil
