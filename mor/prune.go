@@ -110,7 +110,7 @@ func (r *Reader) MayContain(ctx context.Context, group int, f *types.Field, v ty
 		return true, nil
 	}
 	filter, err := remember(r, chunk.MetaData.BloomFilterOffset, func() (bloom.SplitBlockFilter, int, error) {
-		b, err := r.read(ctx, nil, chunk.MetaData.BloomFilterOffset, int(chunk.MetaData.BloomFilterLength))
+		b, err := r.readPart(ctx, chunk.MetaData.BloomFilterOffset, int(chunk.MetaData.BloomFilterLength))
 		if err != nil {
 			return nil, 0, err
 		}

@@ -30,13 +30,14 @@ type Source struct {
 
 // A Reader reads one Parquet file.
 type Reader struct {
-	File   *File
-	source *Source
-	in     storage.Reader
-	footer format.FileMetaData
-	root   *node
-	hasIDs bool
-	starts []int // the position of each row group's first row, then the row count
+	File      *File
+	source    *Source
+	in        storage.Reader
+	footer    format.FileMetaData
+	root      *node
+	hasIDs    bool
+	checksums map[int64]uint32 // of filters and indexes, by offset
+	starts    []int            // the position of each row group's first row, then the row count
 
 	// The end of the file, which in a small one is all of it.
 	tail   []byte
@@ -82,7 +83,14 @@ func (r *Reader) readFooter(ctx context.Context) (err error) {
 		return errors.New("it does not end as an unencrypted Parquet file does")
 	}
 	length := int(binary.LittleEndian.Uint32(r.tail[len(r.tail)-8:]))
-	if err := r.readThrift(ctx, r.File.Size-8-int64(length), length, &r.footer); err != nil {
+	encoded, err := r.read(ctx, nil, r.File.Size-8-int64(length), length)
+	if err == nil {
+		err = thrift.Unmarshal(compact, encoded, &r.footer)
+	}
+	if err == nil {
+		err = r.checkFooter(encoded)
+	}
+	if err != nil {
 		return fmt.Errorf("its footer: %w", err)
 	}
 	r.held.Store(int64(len(r.tail) + 8*length))
@@ -117,7 +125,7 @@ func (r *Reader) read(ctx context.Context, buffer []byte, offset int64, length i
 }
 
 func (r *Reader) readThrift(ctx context.Context, offset int64, length int, structure any) error {
-	b, err := r.read(ctx, nil, offset, length)
+	b, err := r.readPart(ctx, offset, length)
 	if err != nil {
 		return err
 	}

@@ -37,13 +37,14 @@ type Layout struct {
 
 // A Writer writes one Parquet file.
 type Writer struct {
-	layout Layout
-	path   string
-	out    storage.Writer
-	buffer *bufio.Writer
-	size   int64
-	footer format.FileMetaData
-	groups [][]*chunk
+	layout    Layout
+	path      string
+	out       storage.Writer
+	buffer    *bufio.Writer
+	size      int64
+	footer    format.FileMetaData
+	groups    [][]*chunk
+	checksums checksums
 }
 
 var (
@@ -194,21 +195,23 @@ func (w *Writer) putBloom(c *chunk) (err error) {
 	if c.bloom == nil {
 		return nil
 	}
-	c.meta.BloomFilterOffset, _, err = w.putThrift(&format.BloomFilterHeader{
+	c.meta.BloomFilterOffset, c.meta.BloomFilterLength, err = w.putPart(&format.BloomFilterHeader{
 		NumBytes:    int32(len(c.bloom.Bytes())),
 		Algorithm:   format.BloomFilterAlgorithm{Value: &format.SplitBlockAlgorithm{}},
 		Hash:        format.BloomFilterHash{Value: &format.XxHash{}},
 		Compression: format.BloomFilterCompression{Value: &format.BloomFilterUncompressed{}},
-	})
-	w.put(c.bloom.Bytes())
-	c.meta.BloomFilterLength, c.bloom = int32(w.size-c.meta.BloomFilterOffset), nil
+	}, c.bloom.Bytes()...)
+	c.bloom = nil
 	return err
 }
 
-func (w *Writer) putThrift(structure any) (offset int64, length int32, err error) {
+// putPart writes a filter or an index: a structure, and what follows it.
+func (w *Writer) putPart(structure any, body ...byte) (offset int64, length int32, err error) {
 	b, err := thrift.Marshal(compact, structure)
-	offset, length = w.put(b)
-	return offset, length, err
+	w.checksums.add(w.size, b, body)
+	offset, _ = w.put(b)
+	w.put(body)
+	return offset, int32(w.size - offset), err
 }
 
 // Close finishes the file, makes it durable, and describes it for a manifest.
@@ -221,11 +224,11 @@ func (w *Writer) Close() (_ *File, err error) {
 		for _, c := range chunks {
 			column := format.ColumnChunk{MetaData: c.meta}
 			if c.pageBounds != nil && len(c.pages.PageLocations) > 1 { // of one page, the chunk's statistics say as much
-				if column.ColumnIndexOffset, column.ColumnIndexLength, err = w.putThrift(c.pageBounds); err != nil {
+				if column.ColumnIndexOffset, column.ColumnIndexLength, err = w.putPart(c.pageBounds); err != nil {
 					return nil, err
 				}
 			}
-			if column.OffsetIndexOffset, column.OffsetIndexLength, err = w.putThrift(&c.pages); err != nil {
+			if column.OffsetIndexOffset, column.OffsetIndexLength, err = w.putPart(&c.pages); err != nil {
 				return nil, err
 			}
 			group.Columns = append(group.Columns, column)
@@ -234,11 +237,13 @@ func (w *Writer) Close() (_ *File, err error) {
 	for range file.Columns {
 		w.footer.ColumnOrders = append(w.footer.ColumnOrders, format.ColumnOrder{Value: &format.TypeDefinedOrder{}})
 	}
-	_, length, err := w.putThrift(&w.footer)
+	w.footer.KeyValueMetadata = w.checksums.entries()
+	footer, err := thrift.Marshal(compact, &w.footer)
 	if err != nil {
 		return nil, err
 	}
-	w.put(append(binary.LittleEndian.AppendUint32(nil, uint32(length)), magic...))
+	sealFooter(footer)
+	w.put(append(binary.LittleEndian.AppendUint32(footer, uint32(len(footer))), magic...))
 	if err := w.buffer.Flush(); err != nil {
 		return nil, err
 	}

@@ -63,6 +63,20 @@ func daemon(w *world, p *process, r *rand.Rand) error {
 	return errors.Join(errDaemon, err)
 }
 
+// catchUp is a daemon that stops once the table has the whole topic.
+func catchUp(w *world, p *process, _ *rand.Rand) error {
+	config, stop := w.config(), make(chan struct{})
+	config.Stop, config.CommitInterval = stop, 5*time.Second
+	w.background.Go(func() {
+		defer close(stop)
+		for !w.judge.caughtUp() && p.ctx.Err() == nil {
+			p.sleep(time.Second)
+		}
+	})
+	_, err := pipeline.Kafka(p.ctx, config, pipeline.Stream{KafkaConfig: source.KafkaConfig{Topic: topicName}, Open: w.consumer(p.name)})
+	return err
+}
+
 func load(w *world, p *process, r *rand.Rand) error {
 	p.batch = new(batch)
 	for range 1 + r.IntN(30) {
@@ -101,6 +115,11 @@ func job(w *world, p *process, r *rand.Rand) error {
 func compact(w *world, p *process, r *rand.Rand) error {
 	table := w.table()
 	_, err := admin.Maintain(p.ctx, table, compaction.NewWorker(table), r.IntN(2) == 0, snapshot.CleanOptions{})
+	return err
+}
+
+func compactFully(w *world, p *process, _ *rand.Rand) error {
+	_, err := compaction.NewWorker(w.table()).Compact(p.ctx, true)
 	return err
 }
 

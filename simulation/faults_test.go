@@ -52,14 +52,13 @@ func (w *world) call(ctx context.Context, verb, location string, do func(context
 	}
 	kind := path.Base(path.Dir(location)) + path.Ext(location)
 	dice := w.roll(p.name, verb, kind)
-	f, pause := works, time.Duration(dice>>20%uint64(grace*5/2))>>(dice>>16%4*2)
-	if w.faulty(p, verb, dice) {
-		f = fate(1 + dice>>12%uint64(fates-1))
+	f, pause := w.faulty(verb, dice), time.Duration(dice>>20%uint64(grace*5/2))>>(dice>>16%4*2)
+	if f != works {
 		w.note("%s: %s of %s %s", p.name, verb, kind, fateNames[f])
 		w.count(fateNames[f])
 	}
 	// Reads take no time, so that how many there are does not change the history.
-	if verb != "read" {
+	if verb != "read" && verb != "create" {
 		p.sleep(time.Duration(dice >> 24 % uint64(200*time.Millisecond)))
 	}
 	switch f {
@@ -179,8 +178,8 @@ func (s faultyStore) List(ctx context.Context, folder string) iter.Seq2[storage.
 }
 
 func (s faultyStore) Create(ctx context.Context, location string) (storage.Writer, error) {
-	if p, _ := ctx.Value(processKey{}).(*process); p != nil && p.ctx.Err() != nil {
-		return nil, errCrashed
+	if err := s.call(ctx, "create", location, func(context.Context) error { return nil }); err != nil {
+		return nil, err
 	}
 	file, err := s.Local.Create(ctx, location)
 	return &faultyWriter{Writer: file, ctx: ctx, store: s, location: location}, err

@@ -28,6 +28,9 @@ var (
 // has just begun, a lease on a turn, and a back-off.
 const recovery = 3 * time.Minute
 
+// frailty is how apt each kind of call is to go wrong.
+var frailty = map[string]float64{"swap": 3, "remove": 1, "list": 1, "write": 0.5, "load": 0.5, "read": 0.5, "create": 0.1}
+
 func TestMain(m *testing.M) {
 	debug.SetGCPercent(800) // the heap is tiny
 	m.Run()
@@ -40,12 +43,15 @@ func simulate(t *testing.T, seed uint64) (w *world) {
 		Check(t, w.run("founder", load))
 		w.hurry()
 		r := w.random("weather")
-		oneIn := []uint64{8, 20, 60}[r.IntN(3)]
+		oneIn := []float64{8, 20, 60}[r.IntN(3)]
 		if w.storm = 3 * grace; r.IntN(16) == 0 {
 			w.storm *= 4
 		}
-		w.faulty = func(_ *process, verb string, dice uint64) bool {
-			return time.Since(w.began) < w.storm && dice%4096*oneIn < map[string]uint64{"swap": 3 * 4096, "write": 4096 / 2, "remove": 4096, "list": 4096, "load": 4096 / 2, "read": 4096 / 2}[verb]
+		w.faulty = func(verb string, dice uint64) fate {
+			if time.Since(w.began) >= w.storm || float64(dice%4096)/4096*oneIn >= frailty[verb] {
+				return works
+			}
+			return fate(1 + dice>>12%uint64(fates-1))
 		}
 		cast := slices.DeleteFunc(slices.Clone(actors), func(a actor) bool { return a.name != actors[0].name && r.IntN(3) == 0 })
 		stop := w.start(cast)

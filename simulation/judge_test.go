@@ -171,7 +171,9 @@ func (j *judge) audit() {
 	j.lock.Lock()
 	defer j.lock.Unlock()
 	head, err := j.table().Refresh(j.t.Context())
-	if err != nil {
+	if errors.Is(err, snapshot.ErrNoTable) && j.head == 0 {
+		return
+	} else if err != nil {
 		j.fail("opening the table: %v", err)
 		return
 	}

@@ -40,8 +40,8 @@ type world struct {
 	disk    *disk
 	topic   *topic
 	judge   *judge
-	// faulty says whether a call goes wrong.
-	faulty func(p *process, verb string, dice uint64) bool
+	// faulty says what becomes of a call.
+	faulty func(verb string, dice uint64) fate
 
 	background sync.WaitGroup
 	boots      atomic.Int64
@@ -52,10 +52,12 @@ type world struct {
 	counts    map[string]int
 }
 
+func calm(string, uint64) fate { return works }
+
 // newWorld returns a world whose kind of table follows the seed. Nothing goes wrong in it yet.
 func newWorld(t *testing.T, seed uint64) *world {
 	folder := t.TempDir()
-	w := &world{t: t, seed: seed, began: time.Now(), counts: map[string]int{}, faulty: func(*process, string, uint64) bool { return false }}
+	w := &world{t: t, seed: seed, began: time.Now(), counts: map[string]int{}, faulty: calm}
 	w.disk, w.topic = newDisk(folder), new(topic)
 	r := w.random("table")
 	w.keys = []int{6, 30, 120}[r.IntN(3)]

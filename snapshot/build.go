@@ -19,8 +19,7 @@ import (
 )
 
 const (
-	reasonKey        = "nilas.reason"
-	manifestCountKey = "nilas.manifests"
+	reasonKey = "nilas.reason"
 	// PinBranch lists the tombstone files as data, so that other engines take
 	// them for files in use. Only its head is kept.
 	PinBranch = "nilas_tombstones"
@@ -197,7 +196,7 @@ func (b *builder) addSnapshot(ctx context.Context, base *View, added, removed []
 	id := 1 + rand.Int64N(math.MaxInt64)
 	s := &table.Snapshot{
 		SnapshotID: id, SequenceNumber: b.sequence, TimestampMs: millis, SchemaID: &b.layout.schemas[0].stored.ID,
-		ManifestList: b.head.NewPath(listFile(id)), Summary: summarise(base.Snapshot, added, removed),
+		Summary: summarise(base.Snapshot, added, removed),
 	}
 	if base.Snapshot != nil {
 		s.ParentSnapshotID = &base.Snapshot.SnapshotID
@@ -206,7 +205,6 @@ func (b *builder) addSnapshot(ctx context.Context, base *View, added, removed []
 	if err == nil {
 		err = b.writeList(ctx, s, manifests)
 	}
-	s.Summary.Properties[manifestCountKey] = strconv.Itoa(len(manifests))
 	return s, manifests, err
 }
 

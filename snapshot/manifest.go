@@ -53,7 +53,7 @@ func (v *View) readList(ctx context.Context) ([]*Manifest, error) {
 	if v.Snapshot.ManifestList == "" {
 		return nil, v.Table.blame(fmt.Errorf("snapshot %d has no manifest list, a form that nilas does not read", v.ID()))
 	}
-	data, err := v.Source.Store.Get(ctx, v.Snapshot.ManifestList)
+	data, err := v.readAvro(ctx, v.Snapshot.ManifestList)
 	if err != nil {
 		return nil, err
 	}
@@ -66,10 +66,6 @@ func (v *View) readList(ctx context.Context) ([]*Manifest, error) {
 		if manifests[i] = v.Table.cached(v.newManifest(entry)); manifests[i].spec == nil {
 			return nil, damaged(v.Snapshot.ManifestList, fmt.Sprint("the table has no partition spec ", entry.PartitionSpecID()))
 		}
-	}
-	// A list that is cut between two blocks is still valid Avro.
-	if want := summaryOf(v.Snapshot).GetInt(manifestCountKey, len(listed)); want != len(listed) {
-		return nil, damaged(v.Snapshot.ManifestList, fmt.Sprintf("it has %d of its %d manifests", len(listed), want))
 	}
 	if v.ID() == v.Table.Head().ID() {
 		v.Table.cache(manifests)
@@ -121,7 +117,7 @@ func (v *View) Files(ctx context.Context, m *Manifest) ([]*mor.File, error) {
 }
 
 func (v *View) readManifest(ctx context.Context, m *Manifest) ([]*mor.File, error) {
-	data, err := v.Source.Store.Get(ctx, m.FilePath())
+	data, err := v.readAvro(ctx, m.FilePath())
 	if err != nil {
 		return nil, err
 	}

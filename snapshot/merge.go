@@ -182,7 +182,7 @@ func (b *builder) writeManifest(ctx context.Context, s *table.Snapshot, entries 
 	if err := w.Close(); err != nil {
 		return nil, err
 	}
-	path := b.head.NewPath(manifestFile)
+	path := b.head.NewPath(manifestFile(out.Bytes()))
 	described, err := w.ToManifestFile(path, int64(out.Len()))
 	m := &Manifest{ManifestFile: described}
 	m.files.Set(files)
@@ -222,6 +222,7 @@ func (b *builder) writeList(ctx context.Context, s *table.Snapshot, manifests []
 	if b.head.FormatVersion() >= 3 {
 		s.FirstRowID, s.AddedRows = &firstRowID, new(b.nextRowID-firstRowID)
 	}
+	s.ManifestList = b.head.NewPath(listFile(s.SnapshotID, out.Bytes()))
 	return storage.Put(ctx, &b.change.Stage, s.ManifestList, out.Bytes())
 }
 

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/nilas-io/nilas/index"
+	"github.com/nilas-io/nilas/internal/memory"
 	"github.com/nilas-io/nilas/internal/parallel"
 	"github.com/nilas-io/nilas/internal/scan"
 	"github.com/nilas-io/nilas/internal/storage"
@@ -103,33 +104,46 @@ func (v *Verdict) checkMetadata(files *snapshot.FileSet) {
 	}
 }
 
+// checkRows reads every row. If the keys do not fit in memory, it reads them
+// again for each further share of them.
 func (v *Verdict) checkRows(ctx context.Context, files *snapshot.FileSet) error {
 	view, hasher := files.View, index.NewHasher()
 	key, err := view.KeyFields()
 	if err != nil {
 		return err
 	}
-	seen := index.New(!scan.IsNarrow(key), false)
-	for b, err := range scan.Batches(ctx, view.Source, scan.Tasks(files, view.Source.Deletes(), files.Data()), scan.Query{Schema: view.Schema}) {
-		if err != nil {
-			return err
-		}
-		if v.Rows += int64(b.Rows.Len()); len(key) > 0 {
-			columns := b.Rows.Columns(key)
-			for i, k := range scan.AppendKeys(nil, hasher, columns) {
-				if types.HasNull(columns, i) {
-					continue
-				}
-				if _, slot := seen.Find(k); slot.Found {
-					v.fault("key %s is live more than once; nilas compact removes the losers that other engines add", spell(columns, i))
-				} else {
-					seen.Put(slot, k, index.Entry{File: 1})
+	wide, schema, shares := !scan.IsNarrow(key), view.Schema, uint64(1)
+	if len(key) > 0 {
+		shares += uint64(snapshot.Tally(files.Data())["records"]) / uint64(index.New(wide, false).KeysIn(memory.Budget()/2))
+	}
+	for share := range shares {
+		seen := index.New(wide, false)
+		v.Rows = 0
+		for b, err := range scan.Batches(ctx, view.Source, scan.Tasks(files, view.Source.Deletes(), files.Data()), scan.Query{Schema: schema}) {
+			if err != nil {
+				return err
+			}
+			if v.Rows += int64(b.Rows.Len()); len(key) > 0 {
+				columns := b.Rows.Columns(key)
+				for i, k := range scan.AppendKeys(nil, hasher, columns) {
+					if uint64(uint32(k.Hi))%shares == share && !types.HasNull(columns, i) {
+						v.checkKey(seen, k, columns, i)
+					}
 				}
 			}
+			b.Release()
 		}
-		b.Release()
+		schema = schema.Project(types.IDs(key)...)
 	}
 	return nil
+}
+
+func (v *Verdict) checkKey(seen *index.Index, k index.Key, columns []*types.Vector, row int) {
+	if _, slot := seen.Find(k); slot.Found {
+		v.fault("key %s is live more than once; nilas compact removes the losers that other engines add", spell(columns, row))
+	} else {
+		seen.Put(slot, k, index.Entry{File: 1})
+	}
 }
 
 func spell(key []*types.Vector, row int) string {
