@@ -175,6 +175,16 @@ func (c *Cursor) read(ctx context.Context, p *plan, v *types.Vector, positions [
 	return found, nil
 }
 
+// Finish reports damage that shows only at the end of a column, and which would
+// have put the rows that were read out of step.
+func (c *Cursor) Finish(ctx context.Context) (err error) {
+	defer blame(c.reader.File.Path, &err)
+	for i := 0; i < len(c.leaves) && err == nil; i++ {
+		err = c.leaves[i].finish(ctx)
+	}
+	return err
+}
+
 // Close gives back the cursor's buffers.
 func (c *Cursor) Close() {
 	for _, l := range c.leaves {

@@ -32,6 +32,9 @@ type leaf struct {
 	// In one that does, slot is the next to read, and endRow follows the row
 	// of the last slot read.
 	row, endRow, slot int
+	// No checksum covers a page's header. So slots adds up what they say, and
+	// after a jump, pageEnd is the row at which the offset index ends the page.
+	slots, pageEnd int
 }
 
 var pageBuffers parallel.Pool[page]
@@ -47,7 +50,7 @@ func (c *Cursor) newLeaf(f *types.Field, n *node, entryDef byte, nested bool) (*
 	}
 	l.end = l.next + chunk.MetaData.TotalCompressedSize
 	l.row, _ = c.reader.Span(c.group)
-	l.endRow = l.row
+	l.endRow, l.exact = l.row, len(c.reader.checksums) > 0
 	c.leaves = append(c.leaves, l)
 	return l, l.reset(f, n, chunk.MetaData.Codec)
 }
@@ -128,10 +131,12 @@ func (l *leaf) advance(ctx context.Context, row int) error {
 		if err != nil {
 			return err
 		}
-		slots := int(header.DataPageHeader.V.NumValues + header.DataPageHeaderV2.V.NumValues)
+		slots := slotsOf(header)
 		if header.Type != format.DictionaryPage {
 			if l.taken.maxRep == 0 {
-				l.row, l.endRow = l.endRow, l.endRow+slots
+				if l.row, l.endRow = l.endRow, l.endRow+slots; l.pageEnd != 0 && l.endRow != l.pageEnd {
+					return errMiscounted
+				}
 			}
 			if slots == 0 || l.taken.maxRep == 0 && row >= l.endRow {
 				continue
@@ -164,10 +169,13 @@ func (l *leaf) jump(ctx context.Context, row int) error {
 			return err
 		}
 	}
-	start, _ := r.Span(l.cursor.group)
-	target := pages[sort.Search(len(pages), func(i int) bool { return start+int(pages[i].FirstRowIndex) > row })-1]
-	if target.Offset >= l.next {
-		l.next, l.endRow = target.Offset, start+int(target.FirstRowIndex)
+	start, end := r.Span(l.cursor.group)
+	after := sort.Search(len(pages), func(i int) bool { return start+int(pages[i].FirstRowIndex) > row })
+	if after < len(pages) {
+		end = start + int(pages[after].FirstRowIndex)
+	}
+	if target := pages[after-1]; target.Offset >= l.next {
+		l.next, l.endRow, l.pageEnd = target.Offset, start+int(target.FirstRowIndex), end
 		_, err = l.fetch(ctx, l.next, int(target.CompressedPageSize))
 	}
 	return err
@@ -213,13 +221,32 @@ func (l *leaf) nextHeader(ctx context.Context) (*format.PageHeader, int64, error
 		l.header = format.PageHeader{}
 		if err = thrift.NewDecoder(in).Decode(&l.header); err == nil && l.header.CompressedPageSize >= 0 {
 			at := l.next + int64(in.BytesRead())
-			l.next = at + int64(l.header.CompressedPageSize)
+			l.next, l.slots = at+int64(l.header.CompressedPageSize), l.slots+slotsOf(&l.header)
 			return &l.header, at, nil
 		}
 		if n == left {
 			return nil, 0, fmt.Errorf("damaged: the page header at byte %d is unreadable", l.next)
 		}
 	}
+}
+
+func slotsOf(header *format.PageHeader) int {
+	return int(header.DataPageHeader.V.NumValues) + int(header.DataPageHeaderV2.V.NumValues)
+}
+
+var errMiscounted = errors.New("damaged: a page's header has the wrong number of values")
+
+// finish checks the headers of a chunk that has been walked from its start.
+func (l *leaf) finish(ctx context.Context) error {
+	for l.pageEnd == 0 && l.next < l.end && int64(l.slots) < l.chunk.MetaData.NumValues {
+		if _, _, err := l.nextHeader(ctx); err != nil {
+			return err
+		}
+	}
+	if l.pageEnd == 0 && int64(l.slots) != l.chunk.MetaData.NumValues {
+		return errMiscounted
+	}
+	return nil
 }
 
 func (l *leaf) decodeAt(ctx context.Context, header *format.PageHeader, at int64) error {
@@ -229,6 +256,12 @@ func (l *leaf) decodeAt(ctx context.Context, header *format.PageHeader, at int64
 	}
 	if header.CRC != 0 && int32(crc32.ChecksumIEEE(body)) != header.CRC {
 		return fmt.Errorf("damaged: the page at byte %d fails its checksum", at)
+	}
+	if l.slots < 0 || int64(l.slots) > l.chunk.MetaData.NumValues || slotsOf(header) < 0 {
+		return errMiscounted
+	}
+	if stated := header.DataPageHeader.V.Encoding; header.Type == format.DataPage && l.exact && !slices.Contains(l.chunk.MetaData.Encoding, stated) {
+		return fmt.Errorf("damaged: the page at byte %d has an encoding that its column has not", at)
 	}
 	if err := l.decode(header, body); err != nil {
 		return fmt.Errorf("the page at byte %d: %w", at, err)

@@ -2,6 +2,8 @@ package mor_test
 
 import (
 	"bytes"
+	"cmp"
+	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -30,7 +32,7 @@ import (
 
 var local = &mor.Source{Store: storage.Local{}}
 
-func randomRows(t *testing.T, n int) *types.Vector {
+func randomRows(t testing.TB, n int) *types.Vector {
 	var declared []string
 	for _, c := range model.Columns {
 		declared = append(declared, c.Name+":"+c.Type)
@@ -175,4 +177,39 @@ func TestVectorsAreWhatIcebergGoReads(t *testing.T) {
 	Check(t, os.WriteFile(path, content, 0o600))
 	_, err := local.Deletes().Dead(t.Context(), deletions[0].Data, vectors[:1])
 	Fails(t, err, path, "checksum")
+}
+
+// Page headers are the only bytes of our files that no checksum covers.
+func TestEveryWrongBitIsAnErrorOrHarmless(t *testing.T) {
+	rows := types.NewVector(types.NewSchema(Must(types.ParseType("struct<n:long,few:string,list:list<int>>")).Children...).Renumbered())
+	for i := range 2600 {
+		rows.Children[0].AppendWord(int64(i))
+		rows.Children[1].Append(types.Value{Bytes: []byte{byte('a' + i%3)}, Null: i%7 == 0})
+		for range i % 3 {
+			rows.Children[2].Children[0].AppendWord(int64(i % 5))
+		}
+		rows.Children[2].EndNested()
+		rows.EndNested()
+	}
+	file := Must(mor.WriteFile(t.Context(), local.Store, filepath.Join(t.TempDir(), "rows.parquet"), mor.Layout{Schema: rows.Field, ForLookups: true}, rows, types.Sequence(nil, 0, rows.Len())))
+	content, positions := Must(os.ReadFile(file.Path)), []uint32{1, 1400, 1402}
+	source := &mor.Source{Store: oneFile{content: content}}
+	for bit := range 8 * (len(content) - int(binary.LittleEndian.Uint32(content[len(content)-8:]))) {
+		content[bit/8] ^= 1 << (bit % 8)
+		for _, sparse := range []bool{false, true} {
+			got := types.NewVector(rows.Field)
+			r, err := source.Open(t.Context(), file)
+			if err == nil {
+				cursor := Must(r.Cursor(t.Context(), 0, rows.Field, sparse))
+				err = cmp.Or(cursor.Read(t.Context(), got, positions), cursor.Finish(t.Context()))
+				cursor.Close()
+			}
+			if err == nil {
+				expectRows(t, got, rows, positions)
+			} else {
+				Fails(t, err, file.Path)
+			}
+		}
+		content[bit/8] ^= 1 << (bit % 8)
+	}
 }

@@ -23,6 +23,7 @@ type page struct {
 	field *types.Field // nil if only levels are wanted
 	node  *node
 	codec compress.Codec
+	exact bool // the file is nilas's, so no page is padded
 
 	header   format.PageHeader
 	slots    int
@@ -181,7 +182,7 @@ func (p *page) decodeSlots(enc format.Encoding, body []byte) error {
 
 // decodeValues makes v hold n values, converted from how the file stores them.
 func (p *page) decodeValues(v *types.Vector, id format.Encoding, src []byte, n int) (err error) {
-	if v.Reset(p.field); n == 0 {
+	if v.Reset(p.field); n == 0 && (len(src) == 0 || !p.exact || id != format.Plain) {
 		return nil
 	}
 	enc := parquet.LookupEncoding(id)
@@ -200,6 +201,8 @@ func (p *page) decodeValues(v *types.Vector, id format.Encoding, src []byte, n i
 	switch {
 	case err != nil:
 		return err
+	case id == format.Plain && p.exact && p.node.Type.V != format.Boolean && max(len(v.Words), len(v.Offsets)-1) > n:
+		return errMiscounted
 	case len(v.Words) >= n:
 		v.Words = v.Words[:n]
 	case len(v.Offsets) > n:

@@ -179,6 +179,9 @@ func (s *Source) Scan(ctx context.Context, file *File, schema *types.Field, dead
 				}
 			}
 		}
+		if err == nil {
+			err = cursor.Finish(ctx)
+		}
 		if err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -71,7 +72,7 @@ func readGroup(ctx context.Context, r *mor.Reader, group int, skipped func(conte
 			b = nil
 		}
 	}
-	return nil
+	return cmp.Or(probe.finish(ctx), output.finish(ctx))
 }
 
 // A lazyCursor fetches nothing until a row is wanted.
@@ -89,6 +90,13 @@ func (c *lazyCursor) read(ctx context.Context, into *types.Vector, positions []u
 		}
 	}
 	return c.cursor.Read(ctx, into, positions)
+}
+
+func (c *lazyCursor) finish(ctx context.Context) error {
+	if c.cursor == nil {
+		return nil
+	}
+	return c.cursor.Finish(ctx)
 }
 
 func (c *lazyCursor) close() {
