@@ -35,6 +35,7 @@ var scenarios = map[string]func(*bench, context.Context) error{
 	"ingest":   (*bench).ingest,
 	"kafka":    (*bench).kafka,
 	"index":    (*bench).index,
+	"memory":   (*bench).memory,
 	"s3":       (*bench).s3,
 	"compact":  (*bench).compact,
 	"read":     (*bench).read,

@@ -61,12 +61,12 @@ func (b *bench) command(config snapshot.Config, verb string, arguments ...string
 func everyRows(n int) string { return "--commit-rows=" + strconv.Itoa(n) }
 
 // load ingests a generator's next events into a table.
-func (b *bench) load(config snapshot.Config, g *orders.Generator, events, commitRows int) (cost, error) {
+func (b *bench) load(config snapshot.Config, g *orders.Generator, events, commitRows int, flags ...string) (cost, error) {
 	file, err := b.generate(g, events)
 	if err != nil {
 		return cost{}, err
 	}
-	c, _, err := measure(b.command(config, "ingest", file, everyRows(commitRows)))
+	c, _, err := measure(b.command(config, "ingest", append(flags, file, everyRows(commitRows))...))
 	return c, errors.Join(err, os.Remove(file))
 }
 

@@ -24,6 +24,8 @@ var (
 type Generator struct {
 	// UpdateShare is the share of events that update an order.
 	UpdateShare float64
+	// Recent, unless 0, confines updates and deletes to so many of the newest orders.
+	Recent int64
 
 	random *rand.Rand
 	events int64
@@ -47,7 +49,7 @@ func (g *Generator) Next(dst []byte) (_ []byte, id int64) {
 	g.events++
 	id, version, cents, status := int64(len(g.model)), g.events, 100+r.Int32N(50_000), statuses[0]
 	if chance := r.Float64(); chance < g.UpdateShare+deleteShare && id > 0 && g.UpdateShare > 0 {
-		if id, status = r.Int64N(id), statuses[1+r.IntN(len(statuses)-1)]; chance < deleteShare {
+		if id, status = g.pick(), statuses[1+r.IntN(len(statuses)-1)]; chance < deleteShare {
 			status = "deleted"
 		}
 	} else {
@@ -82,6 +84,13 @@ func (g *Generator) Next(dst []byte) (_ []byte, id int64) {
 	dst = strconv.AppendUint(append(dst, `@example.com","tracking":"`...), r.Uint64()>>4|1<<59, 36)
 	dst = start.Add(time.Duration(version)*time.Millisecond).AppendFormat(append(dst, `","updated_at":"`...), "2006-01-02T15:04:05.000Z")
 	return append(dst, `"}`...), id
+}
+
+func (g *Generator) pick() int64 {
+	if g.Recent == 0 || g.Recent >= g.Keys() {
+		return g.random.Int64N(g.Keys())
+	}
+	return g.Keys() - 1 - g.random.Int64N(g.Recent)
 }
 
 // Totals are a checksum of a table of orders.
