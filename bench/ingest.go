@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kfake"
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/nilas-io/nilas/bench/orders"
 	"github.com/nilas-io/nilas/index"
@@ -70,23 +69,18 @@ func (b *bench) ingest(ctx context.Context) error {
 
 // kafka ingests from a broker inside this process, which shares the cores.
 func (b *bench) kafka(ctx context.Context) error {
-	broker, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(8, "orders"))
+	broker, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(topicPartitions, "orders"))
 	if err != nil {
 		return err
 	}
 	defer broker.Close()
-	client, err := kgo.NewClient(kgo.SeedBrokers(broker.ListenAddrs()...), kgo.DefaultProduceTopic("orders"), kgo.ProducerBatchCompression(kgo.Lz4Compression()), kgo.MaxBufferedRecords(50_000))
+	client, err := newProducer(broker.ListenAddrs()[0])
 	if err != nil {
 		return err
 	}
 	defer client.Close()
 	g, events := orders.New(b.seed), b.size(10_000_000)
-	var sent kgo.FirstErrPromise
-	for range events {
-		event, id := g.Next(make([]byte, 0, 288))
-		client.Produce(ctx, kgo.KeySliceRecord(strconv.AppendInt(nil, id, 10), event), sent.Promise())
-	}
-	if err := sent.Err(); err != nil {
+	if _, err := produce(ctx, client, "orders", g, events); err != nil {
 		return err
 	}
 	_, err = b.race("event", int64(events), b.ingester(ctx, "nilas from Kafka, a commit every second", g.Totals(), func(c snapshot.Config) *exec.Cmd {

@@ -25,6 +25,7 @@ type bench struct {
 	events, commitRows, runs int
 	seed                     uint64
 	peers                    bool
+	workloads, against       string
 
 	folder, nilas string
 	warehouses    int
@@ -32,6 +33,7 @@ type bench struct {
 
 var scenarios = map[string]func(*bench, context.Context) error{
 	"generate": (*bench).generateToStdout,
+	"peers":    (*bench).peersRace,
 	"ingest":   (*bench).ingest,
 	"kafka":    (*bench).kafka,
 	"index":    (*bench).index,
@@ -56,14 +58,16 @@ func main() {
 	flag.IntVar(&b.runs, "runs", 3, "times to repeat each measurement, of which the median is shown")
 	flag.Uint64Var(&b.seed, "seed", 1, "seed of the workload")
 	flag.BoolVar(&b.peers, "peers", true, "also run DuckDB and PyIceberg, installing them if need be")
+	flag.StringVar(&b.workloads, "workloads", "", "only these of orders, recent, uuid, sparse and days")
+	flag.StringVar(&b.against, "against", "", "only these of flink-iceberg, flink-paimon and spark-merge")
 	flag.Usage = func() {
-		log.Printf("usage: go run ./bench [flags] SCENARIO...\nscenarios: %s (default ingest)", strings.Join(slices.Sorted(maps.Keys(scenarios)), ", "))
+		log.Printf("usage: go run ./bench [flags] SCENARIO...\nscenarios: %s (default peers)", strings.Join(slices.Sorted(maps.Keys(scenarios)), ", "))
 		flag.PrintDefaults()
 	}
 	flag.Parse()
 	names := flag.Args()
 	if len(names) == 0 {
-		names = []string{"ingest"}
+		names = []string{"peers"}
 	}
 	if slices.ContainsFunc(names, func(name string) bool { return scenarios[name] == nil }) {
 		flag.Usage()

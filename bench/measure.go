@@ -28,6 +28,9 @@ type report struct {
 	Totals orders.Totals
 	// Median and P99 are those of single lookups.
 	Median, P99 time.Duration
+	// Stored is the size of the resulting table, and Scan how long Spark takes to read it.
+	Stored int64
+	Scan   time.Duration
 }
 
 func cpuOf(usage *syscall.Rusage) time.Duration {
@@ -73,19 +76,21 @@ func measure(command *exec.Cmd) (cost, []byte, error) {
 func watchPeak(pid int) <-chan int64 {
 	result := make(chan int64, 1)
 	go func() {
-		var kilobytes int64
-		for {
-			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-			_, rest, running := bytes.Cut(status, []byte("VmHWM:"))
-			if !running {
-				result <- kilobytes << 10
-				return
-			}
-			_, _ = fmt.Sscan(string(rest), &kilobytes)
+		var peak int64
+		for bytes, running := peakOf(pid); running; bytes, running = peakOf(pid) {
+			peak = bytes
 			time.Sleep(20 * time.Millisecond)
 		}
+		result <- peak
 	}()
 	return result
+}
+
+func peakOf(pid int) (peak int64, running bool) {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	_, rest, running := bytes.Cut(status, []byte("VmHWM:"))
+	_, _ = fmt.Sscan(string(rest), &peak)
+	return peak << 10, running
 }
 
 // ask runs a command that reports on itself.
@@ -135,8 +140,15 @@ func (b *bench) race(unit string, count int64, contenders ...contender) ([]repor
 			continue
 		}
 		slices.SortFunc(runs, func(a, b report) int { return cmp.Compare(a.Wall, b.Wall) })
-		fmt.Printf("%-44s %10.0f %ss/s   %5d ns CPU/%s   %5d MB peak   %.2f s (%.2f to %.2f)\n", contenders[i].name, float64(count)/m.Wall.Seconds(), unit,
+		fmt.Printf("%-44s %10.0f %ss/s   %5d ns CPU/%s   %5d MB peak   %.2f s (%.2f to %.2f)", contenders[i].name, float64(count)/m.Wall.Seconds(), unit,
 			m.CPU.Nanoseconds()/count, unit, m.Peak>>20, m.Wall.Seconds(), runs[0].Wall.Seconds(), runs[len(runs)-1].Wall.Seconds())
+		if m.Stored = median(runs, func(r report) int64 { return r.Stored }); m.Stored > 0 {
+			fmt.Printf("   %d MB stored", m.Stored>>20)
+		}
+		if m.Scan = median(runs, func(r report) time.Duration { return r.Scan }); m.Scan > 0 {
+			fmt.Printf(", which Spark scans in %.1f s", m.Scan.Seconds())
+		}
+		fmt.Println()
 	}
 	return medians, nil
 }

@@ -13,7 +13,6 @@ import (
 	"log"
 	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -161,8 +160,4 @@ func uniqueName(t testing.TB) string {
 func shared(l *Lake) *Lake {
 	l.Config.Warehouse, l.Name = warehouse, "test."+uniqueName(l.T)
 	return l
-}
-
-func java(classPath []string, arguments ...string) *exec.Cmd {
-	return exec.Command("java", append([]string{"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx1g", "-cp", strings.Join(classPath, "/*:") + "/*"}, arguments...)...)
 }

@@ -18,15 +18,6 @@ import (
 	"github.com/nilas-io/nilas/snapshot"
 )
 
-func freePorts(t *testing.T, n int) (ports []any) {
-	for range n {
-		listener := Must(net.Listen("tcp", "127.0.0.1:0"))
-		defer func() { Check(t, listener.Close()) }()
-		ports = append(ports, listener.Addr().(*net.TCPAddr).Port)
-	}
-	return ports
-}
-
 // A server is a process that can be stopped and started again on its old data.
 type server struct {
 	t       *testing.T
@@ -66,23 +57,9 @@ func mustRun(t *testing.T, command *exec.Cmd) {
 
 // startKafka starts one KRaft node.
 func startKafka(t *testing.T) *server {
-	folder, ports, jars := t.TempDir(), freePorts(t, 2), []string{Must(tools.Kafka())}
-	settings := filepath.Join(folder, "server.properties")
-	Check(t, os.WriteFile(settings, fmt.Appendf(nil, `process.roles=broker,controller
-node.id=1
-listeners=PLAINTEXT://127.0.0.1:%[1]d,CONTROLLER://127.0.0.1:%[2]d
-controller.quorum.voters=1@127.0.0.1:%[2]d
-controller.listener.names=CONTROLLER
-log.dirs=%[3]s/log
-auto.create.topics.enable=false
-offsets.topic.replication.factor=1
-transaction.state.log.replication.factor=1
-transaction.state.log.min.isr=1
-transaction.state.log.num.partitions=1
-log.cleaner.backoff.ms=200
-`, ports[0], ports[1], folder), 0o600))
-	mustRun(t, java(jars, "kafka.tools.StorageTool", "format", "--cluster-id", "bmlsYXMtaW50ZXJvcC0wMQ", "--config", settings))
-	return serve(t, ports[0], func() *exec.Cmd { return java(jars, "kafka.Kafka", settings) })
+	port, command, err := tools.NewBroker(t.TempDir())
+	Check(t, err)
+	return serve(t, port, command)
 }
 
 // A seaweed is S3 and an Iceberg REST catalog, with a table bucket called lake
@@ -93,7 +70,7 @@ type seaweed struct {
 }
 
 func startSeaweed(t *testing.T) seaweed {
-	folder, p, weed := t.TempDir(), freePorts(t, 9), filepath.Join(Must(tools.Servers()), "bin", "weed")
+	folder, p, weed := t.TempDir(), Must(tools.FreePorts(9)), filepath.Join(Must(tools.Servers()), "bin", "weed")
 	identities := filepath.Join(folder, "s3.json")
 	Check(t, os.WriteFile(identities, fmt.Appendf(nil, `{"identities":[{"name":"test","credentials":[{"accessKey":%q,"secretKey":%q}],"actions":["Admin","Read","Write","List","Tagging"]}]}`,
 		fakes3.Environment["AWS_ACCESS_KEY_ID"], fakes3.Environment["AWS_SECRET_ACCESS_KEY"]), 0o600))
@@ -125,7 +102,7 @@ func (s seaweed) restConfig() snapshot.Config {
 
 // startPostgres returns the address of a new server.
 func startPostgres(t *testing.T) string {
-	folder, port, bin := Must(os.MkdirTemp("", "nilas-postgres-")), freePorts(t, 1)[0], filepath.Join(Must(tools.Servers()), "bin")
+	folder, port, bin := Must(os.MkdirTemp("", "nilas-postgres-")), Must(tools.FreePorts(1))[0], filepath.Join(Must(tools.Servers()), "bin")
 	t.Cleanup(func() { Check(t, os.RemoveAll(folder)) })
 	command := func(program string, arguments ...string) *exec.Cmd {
 		c := exec.Command(filepath.Join(bin, program), append([]string{"-D", filepath.Join(folder, "data")}, arguments...)...)
@@ -147,7 +124,7 @@ func startPostgres(t *testing.T) string {
 
 // startGlue returns the address of moto, which emulates Glue.
 func startGlue(t *testing.T) string {
-	port := freePorts(t, 1)[0]
+	port := Must(tools.FreePorts(1))[0]
 	s := serve(t, port, func() *exec.Cmd {
 		return exec.Command(filepath.Join(Must(tools.Python()), "bin", "python"), "-m", "moto.server", "--host", "127.0.0.1", "--port", fmt.Sprint(port))
 	})

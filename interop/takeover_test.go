@@ -92,7 +92,7 @@ func TestTakingOverFromAnEqualityDeleteWriter(t *testing.T) {
 			}
 		}
 		hadoop := Must(filepath.Glob(filepath.Join(Must(tools.Python()), "lib", "*", "site-packages", "pyspark", "jars")))
-		writer := java(append([]string{Must(tools.SparkJars())}, hadoop...), filepath.Join("java", "UpsertWriter.java"), warehouse, l.Name)
+		writer := tools.Java(append([]string{Must(tools.SparkJars())}, hadoop...), filepath.Join("java", "UpsertWriter.java"), warehouse, l.Name)
 		writer.Stdin = strings.NewReader(script.String())
 		if mustRun(t, writer); len(sql(l, "SELECT DISTINCT content FROM $t.delete_files")) != 2 {
 			t.Fatal("the table should have both position and equality deletes")

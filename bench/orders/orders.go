@@ -26,6 +26,9 @@ type Generator struct {
 	UpdateShare float64
 	// Recent, unless 0, confines updates and deletes to so many of the newest orders.
 	Recent int64
+	// InOrder leaves out deletes and late events, which not every peer can take.
+	InOrder bool
+	Shape   Shape
 
 	random *rand.Rand
 	events int64
@@ -49,13 +52,13 @@ func (g *Generator) Next(dst []byte) (_ []byte, id int64) {
 	g.events++
 	id, version, cents, status := int64(len(g.model)), g.events, 100+r.Int32N(50_000), statuses[0]
 	if chance := r.Float64(); chance < g.UpdateShare+deleteShare && id > 0 && g.UpdateShare > 0 {
-		if id, status = g.pick(), statuses[1+r.IntN(len(statuses)-1)]; chance < deleteShare {
+		if id, status = g.pick(), statuses[1+r.IntN(len(statuses)-1)]; chance < deleteShare && !g.InOrder {
 			status = "deleted"
 		}
 	} else {
 		g.model = append(g.model, row{})
 	}
-	if r.Float64() < lateShare {
+	if r.Float64() < lateShare && !g.InOrder {
 		// It never ties with the newest, so the table is the same in any order of arrival.
 		if version -= r.Int64N(min(version, mostLate)); version == g.model[id].version {
 			version--
@@ -83,7 +86,10 @@ func (g *Generator) Next(dst []byte) (_ []byte, id int64) {
 	number(`","email":"user`, customer)
 	dst = strconv.AppendUint(append(dst, `@example.com","tracking":"`...), r.Uint64()>>4|1<<59, 36)
 	dst = start.Add(time.Duration(version)*time.Millisecond).AppendFormat(append(dst, `","updated_at":"`...), "2006-01-02T15:04:05.000Z")
-	return append(dst, `"}`...), id
+	if dst = append(dst, '"'); g.Shape.add != nil {
+		dst = g.Shape.add(g, dst, id)
+	}
+	return append(dst, '}'), id
 }
 
 func (g *Generator) pick() int64 {
@@ -115,6 +121,9 @@ func (g *Generator) AddOrder(t *Totals, id int64) {
 		t.Add(id, r.version, int64(r.cents))
 	}
 }
+
+// Events returns how many events there have been, which is the last one's version unless it is late.
+func (g *Generator) Events() int64 { return g.events }
 
 // Keys returns how many orders have been created.
 func (g *Generator) Keys() int64 { return int64(len(g.model)) }

@@ -16,7 +16,7 @@ from typing import Any
 import pyarrow as pa
 from pyspark.sql import SparkSession
 
-from connect import open_duckdb, open_table
+from connect import open_duckdb, open_spark, open_table
 
 WAREHOUSE, JARS = sys.argv[1], Path(sys.argv[2])
 EPOCH = datetime.datetime(1970, 1, 1)
@@ -59,31 +59,14 @@ def spell_plain(value: object) -> str:
 
 @functools.cache
 def spark_session() -> SparkSession:
-    settings = {
-        "spark.driver.extraClassPath": f"{JARS}/*",
-        "spark.driver.host": "127.0.0.1",
-        "spark.driver.bindAddress": "127.0.0.1",
-        "spark.driver.memory": "3g",
-        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
-        "spark.ui.enabled": "false",
-        "spark.ui.showConsoleProgress": "false",
-        "spark.sql.shuffle.partitions": "2",
-        "spark.sql.session.timeZone": "UTC",
-        "spark.sql.parser.escapedStringLiterals": "true",
-        "spark.sql.warehouse.dir": f"{WAREHOUSE}/spark",
-        "spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
-        "spark.sql.iceberg.vectorization.enabled": "true",
-        "spark.sql.catalog.nilas": "org.apache.iceberg.spark.SparkCatalog",
-        "spark.sql.catalog.nilas.type": "jdbc",
-        "spark.sql.catalog.nilas.uri": f"jdbc:sqlite:{WAREHOUSE}/catalog.db?busy_timeout=30000",
-        "spark.sql.catalog.nilas.warehouse": f"file://{WAREHOUSE}",
-        "spark.sql.catalog.nilas.jdbc.schema-version": "V1",
-        "spark.sql.catalog.nilas.cache-enabled": "false",
-        "spark.sql.defaultCatalog": "nilas",
-    }
-    session = SparkSession.builder.master("local[2]").config(map=dict(settings)).getOrCreate()
-    session.sparkContext.setLogLevel("ERROR")
-    return session
+    return open_spark(
+        WAREHOUSE,
+        {
+            "spark.driver.extraClassPath": f"{JARS}/*",
+            "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+            "spark.sql.parser.escapedStringLiterals": "true",
+        },
+    )
 
 
 def where(request: dict[str, Any]) -> str:

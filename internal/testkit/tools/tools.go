@@ -53,7 +53,7 @@ func install(name, version string, commands func(folder string) [][]string) (str
 }
 
 func installFrom(name, pins string, commands func(folder, pins string) [][]string) (string, error) {
-	pins = filepath.Join(Root(), "interop", pins)
+	pins = filepath.Join(Root(), pins)
 	version, err := os.ReadFile(pins)
 	if err != nil {
 		return "", err
@@ -63,23 +63,27 @@ func installFrom(name, pins string, commands func(folder, pins string) [][]strin
 
 // Python returns a virtual environment with PySpark, PyIceberg, DuckDB, moto and the linters.
 var Python = sync.OnceValues(func() (string, error) {
-	return installFrom("python", "python/requirements.txt", func(folder, pins string) [][]string {
+	return installFrom("python", "interop/python/requirements.txt", func(folder, pins string) [][]string {
 		return [][]string{{"python3", "-m", "venv", folder}, {filepath.Join(folder, "bin", "pip"), "install", "--quiet", "-r", pins}}
 	})
 })
 
-func jars(name string) func() (string, error) {
+func jars(home, name string) func() (string, error) {
 	return sync.OnceValues(func() (string, error) {
-		return installFrom(name, "java/"+name+".xml", func(folder, pins string) [][]string {
+		return installFrom(name, home+"/java/"+name+".xml", func(folder, pins string) [][]string {
 			return [][]string{{"mvn", "--batch-mode", "--quiet", "-f", pins, "dependency:copy-dependencies", "-DoutputDirectory=" + folder}}
 		})
 	})
 }
 
-// Kafka and SparkJars return folders of jars.
+// These return folders of jars.
 var (
-	Kafka     = jars("kafka")
-	SparkJars = jars("spark")
+	Kafka     = jars("interop", "kafka")
+	SparkJars = jars("interop", "spark")
+
+	FlinkIceberg = jars("bench", "flink-iceberg")
+	FlinkPaimon  = jars("bench", "flink-paimon")
+	SparkKafka   = jars("bench", "spark-kafka")
 )
 
 // Servers returns a folder whose bin has SeaweedFS and Postgres.
