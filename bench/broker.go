@@ -45,11 +45,9 @@ func (b *bench) startBroker(ctx context.Context) (*broker, error) {
 		k.client.Close()
 		_ = errors.Join(command.Process.Kill(), command.Wait())
 	}
-	for deadline := time.Now().Add(time.Minute); k.client.Ping(ctx) != nil; time.Sleep(100 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			k.stop()
-			return nil, errors.New("the broker has not started")
-		}
+	if err := await(time.Minute, func() (bool, error) { return k.client.Ping(ctx) == nil, nil }); err != nil {
+		k.stop()
+		return nil, fmt.Errorf("starting Kafka: %w", err)
 	}
 	return k, nil
 }
@@ -73,9 +71,24 @@ func (k *broker) newTopic(ctx context.Context, g *orders.Generator, events int) 
 func produce(ctx context.Context, client *kgo.Client, topic string, g *orders.Generator, events int) (bytes int64, err error) {
 	var sent kgo.FirstErrPromise
 	for range events {
-		event, id := g.Next(make([]byte, 0, 320))
-		bytes += int64(len(event))
-		client.Produce(ctx, &kgo.Record{Topic: topic, Key: strconv.AppendInt(nil, id, 10), Value: event}, sent.Promise())
+		_, size := send(ctx, client, topic, g, &sent)
+		bytes += int64(size)
 	}
 	return bytes, sent.Err()
+}
+
+func send(ctx context.Context, client *kgo.Client, topic string, g *orders.Generator, sent *kgo.FirstErrPromise) (id int64, size int) {
+	event, id := g.Next(make([]byte, 0, 320))
+	client.Produce(ctx, &kgo.Record{Topic: topic, Key: strconv.AppendInt(nil, id, 10), Value: event}, sent.Promise())
+	return id, len(event)
+}
+
+// await asks until something is done, or fails, or takes too long.
+func await(patience time.Duration, done func() (bool, error)) error {
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
+		if done, err := done(); done || err != nil {
+			return err
+		}
+	}
+	return fmt.Errorf("gave up after %s", patience)
 }

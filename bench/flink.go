@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
-	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/nilas-io/nilas/bench/orders"
@@ -48,9 +48,12 @@ func (a *arena) flink(s sink, l lap, table string) (report, error) {
 	if script = append(script, a.flinkJob(s, l.Shape, l.topic, table)...); s.checksItself {
 		script = append(script, totalsQuery+"nilas."+table)
 	}
-	command := exec.Command("java", "-Xmx2g", "--add-opens=java.base/java.util=ALL-UNNAMED", "-cp", a.folder+":"+jars+"/*", "Flink",
-		fmt.Sprint("parallelism.default=", runtime.NumCPU()), "execution.checkpointing.interval="+raceInterval, "pipeline.object-reuse=true",
+	command := exec.Command("java", javaHeap, "-cp", a.folder+":"+jars+"/*", "Flink",
+		fmt.Sprint("parallelism.default=", cores()), "execution.checkpointing.interval="+raceInterval.String(), "pipeline.object-reuse=true",
 		"table.exec.sink.upsert-materialize=NONE", "rest.bind-address=127.0.0.1", "restart-strategy.type=none")
+	for opened := range strings.FieldsSeq("lang lang.reflect io net nio text time util util.concurrent util.concurrent.atomic util.concurrent.locks") { // as Flink's own scripts do
+		command.Args = slices.Insert(command.Args, 1, "--add-opens=java.base/java."+opened+"=ALL-UNNAMED")
+	}
 	command.Stdin = strings.NewReader(strings.Join(script, "\n"))
 	return ask(command)
 }
@@ -58,7 +61,7 @@ func (a *arena) flink(s sink, l lap, table string) (report, error) {
 // flinkJob reads plain JSON. The upsert-kafka connector would add a stateful step that no sink here needs.
 func (a *arena) flinkJob(s sink, shape orders.Shape, topic, table string) []string {
 	columns, source := orders.Columns+shape.Columns, strings.ReplaceAll(table, ".", "_")
-	partitioning, buckets := "", runtime.NumCPU()
+	partitioning, buckets := "", cores()
 	if shape.Partition != "" {
 		partitioning, buckets = "PARTITIONED BY ("+shape.Partition+")", 1
 	}

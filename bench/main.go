@@ -13,9 +13,9 @@ import (
 	"log"
 	"maps"
 	"os"
-	"runtime"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/nilas-io/nilas/internal/testkit/tools"
 )
@@ -25,6 +25,8 @@ type bench struct {
 	events, commitRows, runs int
 	seed                     uint64
 	peers                    bool
+	rate                     int
+	duration                 time.Duration
 	workloads, against       string
 
 	folder, nilas string
@@ -34,6 +36,7 @@ type bench struct {
 var scenarios = map[string]func(*bench, context.Context) error{
 	"generate": (*bench).generateToStdout,
 	"peers":    (*bench).peersRace,
+	"fresh":    (*bench).fresh,
 	"ingest":   (*bench).ingest,
 	"kafka":    (*bench).kafka,
 	"index":    (*bench).index,
@@ -59,7 +62,9 @@ func main() {
 	flag.Uint64Var(&b.seed, "seed", 1, "seed of the workload")
 	flag.BoolVar(&b.peers, "peers", true, "also run DuckDB and PyIceberg, installing them if need be")
 	flag.StringVar(&b.workloads, "workloads", "", "only these of orders, recent, uuid, sparse and days")
-	flag.StringVar(&b.against, "against", "", "only these of flink-iceberg, flink-paimon and spark-merge")
+	flag.StringVar(&b.against, "against", "", "only these of flink-iceberg, flink-paimon, spark-merge and kafka-connect")
+	flag.IntVar(&b.rate, "rate", 200_000, "events a second in the fresh scenario")
+	flag.DurationVar(&b.duration, "duration", 10*time.Minute, "how long that lasts")
 	flag.Usage = func() {
 		log.Printf("usage: go run ./bench [flags] SCENARIO...\nscenarios: %s (default peers)", strings.Join(slices.Sorted(maps.Keys(scenarios)), ", "))
 		flag.PrintDefaults()
@@ -87,7 +92,7 @@ func (b *bench) run(ctx context.Context, names []string) (err error) {
 		return err
 	}
 	for _, name := range names {
-		log.Printf("\n== %s, on %d cores", name, runtime.NumCPU())
+		log.Printf("\n== %s, on %d cores", name, cores())
 		if err := scenarios[name](b, ctx); err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}

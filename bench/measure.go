@@ -9,6 +9,8 @@ import (
 	"os/exec"
 	"runtime"
 	"slices"
+	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -92,6 +94,20 @@ func peakOf(pid int) (peak int64, running bool) {
 	_, _ = fmt.Sscan(string(rest), &peak)
 	return peak << 10, running
 }
+
+// cpuOfProcess returns what a running process has taken so far, on Linux.
+func cpuOfProcess(pid int) (cpu time.Duration) {
+	const userTicks, tick = 13, 10 * time.Millisecond
+	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	for i, field := range strings.Fields(string(stat)) {
+		if ticks, _ := strconv.Atoi(field); i == userTicks || i == userTicks+1 {
+			cpu += time.Duration(ticks) * tick
+		}
+	}
+	return cpu
+}
+
+func cores() int { return runtime.NumCPU() }
 
 // ask runs a command that reports on itself.
 func ask(command *exec.Cmd) (r report, err error) {

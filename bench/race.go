@@ -10,13 +10,16 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/nilas-io/nilas/bench/orders"
 	"github.com/nilas-io/nilas/snapshot"
 )
 
 const (
-	raceInterval = "5s"
+	raceInterval = 5 * time.Second
+	// javaHeap is a little more than a TaskManager and a JobManager have by default, and what Kafka Connect has.
+	javaHeap     = "-Xmx2g"
 	warmUpEvents = 500_000
 )
 
@@ -39,6 +42,7 @@ func (w workload) generator(seed uint64) *orders.Generator {
 type lap struct {
 	workload
 	topic, warmUp string
+	events        int
 	want          orders.Totals
 }
 
@@ -90,7 +94,7 @@ func (a *arena) newTable() string {
 }
 
 func (a *arena) run(ctx context.Context, w workload, events int) (err error) {
-	l, g := lap{workload: w}, w.generator(a.seed)
+	l, g := lap{workload: w, events: events}, w.generator(a.seed)
 	if l.warmUp, _, err = a.broker.newTopic(ctx, w.generator(a.seed+1), min(warmUpEvents, events)); err != nil {
 		return err
 	}
@@ -106,7 +110,10 @@ func (a *arena) run(ctx context.Context, w workload, events int) (err error) {
 	for _, entrant := range []struct {
 		name string
 		run  func(lap, string) (report, error)
-	}{{"nilas", a.ours}, {"flink-iceberg", a.flinkIceberg}, {"flink-paimon", a.flinkPaimon}, {"spark-merge", a.sparkMerge}} {
+	}{
+		{"nilas", a.ours}, {"flink-iceberg", a.flinkIceberg}, {"flink-paimon", a.flinkPaimon}, {"spark-merge", a.sparkMerge},
+		{"kafka-connect", func(l lap, table string) (report, error) { return a.connect(ctx, l, table) }},
+	} {
 		if entrant.name == "nilas" || chosen(a.against, entrant.name) {
 			contenders = append(contenders, contender{entrant.name, func() (report, error) {
 				tables[entrant.name] = a.newTable()
@@ -132,13 +139,13 @@ func (a *arena) nilasCommand(verb, table string, arguments ...string) *exec.Cmd 
 // ours gives nilas the peers' columns, and the ordering column that they go without.
 func (a *arena) ours(l lap, table string) (report, error) {
 	c, _, err := measure(a.nilasCommand("ingest", table, "--brokers", a.broker.address, "--topic", l.topic, "--until-caught-up", "--no-compaction", "--no-lineage",
-		"--commit-interval", raceInterval, "--key", l.Key, "--partition-by", l.Partition, "--order-by=version", "--type=amount=decimal(12,2)"))
+		"--commit-interval", raceInterval.String(), "--key", l.Key, "--partition-by", l.Partition, "--order-by=version", "--type=amount=decimal(12,2)"))
 	return a.judged(report{cost: c}, err, l, table)
 }
 
 func (a *arena) judged(r report, err error, l lap, table string) (report, error) {
 	if err == nil {
-		err = a.spark.judge(&r, table, l.want)
+		err = a.spark.judge(&r, table, table, l.want)
 	}
 	return r, err
 }

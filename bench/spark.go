@@ -9,6 +9,7 @@ import (
 	"io"
 	"os/exec"
 	"strings"
+	"time"
 
 	"github.com/nilas-io/nilas/bench/orders"
 	"github.com/nilas-io/nilas/internal/testkit/tools"
@@ -20,6 +21,7 @@ type spark struct {
 	requests io.WriteCloser
 	replies  *json.Decoder
 	log      bytes.Buffer
+	process  int // the JVM
 }
 
 // A sparkRequest merges a Topic into a Table, scans a Table, or runs SQL.
@@ -44,30 +46,35 @@ func startSpark(warehouse string) (*spark, error) {
 		return nil, err
 	}
 	s.replies = json.NewDecoder(out)
-	return s, s.command.Start()
+	if err := s.command.Start(); err != nil {
+		return nil, err
+	}
+	if s.replies.Decode(&s.process) != nil {
+		err = s.stop()
+		return nil, fmt.Errorf("starting Spark: %w\n%s", err, &s.log)
+	}
+	return s, nil
 }
 
 func (s *spark) stop() error { return errors.Join(s.requests.Close(), s.command.Wait()) }
 
-func (s *spark) ask(request sparkRequest) (report, error) {
-	var reply struct {
-		report
-		Process int
-	}
-	if err := cmp.Or(json.NewEncoder(s.requests).Encode(request), s.replies.Decode(&reply)); err != nil {
+func (s *spark) ask(request sparkRequest) (r report, _ error) {
+	began, cpu := time.Now(), cpuOfProcess(s.process)
+	if err := json.NewEncoder(s.requests).Encode(request); err != nil || s.replies.Decode(&r.Totals) != nil {
 		err = s.stop()
-		return report{}, fmt.Errorf("%+v in Spark: %w\n%s", request, err, s.log.Bytes()[max(s.log.Len()-3000, 0):])
+		return r, fmt.Errorf("%+v in Spark: %w\n%s", request, err, &s.log)
 	}
-	reply.Peak, _ = peakOf(reply.Process)
-	return reply.report, nil
+	r.cost = cost{Wall: time.Since(began), CPU: cpuOfProcess(s.process) - cpu}
+	r.Peak, _ = peakOf(s.process)
+	return r, nil
 }
 
 // totalsQuery gives orders.Totals in Spark's SQL and in Flink's.
 const totalsQuery = "SELECT count(*) AS `Rows`, sum(version) AS Versions, CAST(sum(amount) * 100 AS BIGINT) AS Cents, sum(MOD(order_id * version, 1000003) + CAST(0 AS BIGINT)) AS Mix FROM "
 
-// judge checks a table against the model, and adds its size and the time of a full scan to a report.
-func (s *spark) judge(r *report, table string, want orders.Totals) error {
-	got, err := s.ask(sparkRequest{SQL: totalsQuery + table})
+// judge checks rows of a table against the model, and adds the table's size and the time of a full scan to a report.
+func (s *spark) judge(r *report, table, rows string, want orders.Totals) error {
+	got, err := s.ask(sparkRequest{SQL: totalsQuery + rows})
 	if err = cmp.Or(err, compare(got.Totals, want)); err != nil {
 		return err
 	}
@@ -80,14 +87,19 @@ func (s *spark) judge(r *report, table string, want orders.Totals) error {
 	return err
 }
 
-// merge streams a topic into a new merge-on-read table.
-func (s *spark) merge(brokers, topic, table string, shape orders.Shape) (report, error) {
+func (s *spark) create(table string, shape orders.Shape) error {
 	columns, partitioning := strings.NewReplacer("ROW<", "STRUCT<", "TIMESTAMP_LTZ(6)", "TIMESTAMP").Replace(orders.Columns+shape.Columns), ""
 	if shape.Partition != "" {
 		partitioning = "PARTITIONED BY (" + shape.Partition + ")"
 	}
-	if _, err := s.ask(sparkRequest{SQL: fmt.Sprintf("CREATE TABLE %s (%s) USING iceberg %s TBLPROPERTIES ('format-version'='3', 'write.merge.mode'='merge-on-read', %s)",
-		table, columns, partitioning, likeCompression)}); err != nil {
+	_, err := s.ask(sparkRequest{SQL: fmt.Sprintf("CREATE TABLE %s (%s) USING iceberg %s TBLPROPERTIES ('format-version'='3', 'write.merge.mode'='merge-on-read', %s)",
+		table, columns, partitioning, likeCompression)})
+	return err
+}
+
+// merge streams a topic into a new merge-on-read table.
+func (s *spark) merge(brokers, topic, table string, shape orders.Shape) (report, error) {
+	if err := s.create(table, shape); err != nil {
 		return report{}, err
 	}
 	return s.ask(sparkRequest{Brokers: brokers, Topic: topic, Key: shape.Key, Table: table})

@@ -1,10 +1,10 @@
-"""Does work in one warm Spark, and reports its cost: one JSON object a line, each way."""
+"""Does work in one warm Spark. It prints the JVM's process ID, and then answers each line of JSON with another."""
 
 import json
 import os
 import sys
 import tempfile
-import time
+from importlib import resources
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
@@ -44,7 +44,7 @@ def work(spark: SparkSession, request: Request) -> Request:
     elif request["Table"]:
         spark.table(request["Table"]).write.format("noop").mode("overwrite").save()
     elif rows := spark.sql(request["SQL"]).collect():
-        return {"Totals": rows[0].asDict()} if request["SQL"].startswith("SELECT") else {}
+        return rows[0].asDict() if request["SQL"].startswith("SELECT") else {}
     return {}
 
 
@@ -52,19 +52,13 @@ def main() -> None:
     # The JVM shares standard output, so replies get a descriptor of their own.
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
-    spark = open_spark(sys.argv[1], {"spark.driver.extraClassPath": sys.argv[2], "spark.driver.memory": "6g"})
+    # Spark's own jars go first, since the Kafka connector brings older copies of some.
+    jars = f"{resources.files('pyspark')}/jars/*:{sys.argv[2]}"
+    spark = open_spark(sys.argv[1], {"spark.driver.extraClassPath": jars, "spark.driver.memory": "6g"})
     jvm: Any = spark.sparkContext._jvm
-    process = jvm.ProcessHandle.current().pid()
-
-    def cpu() -> int:
-        with open(f"/proc/{process}/stat") as stat:
-            return sum(map(int, stat.read().split()[13:15])) * 10**9 // os.sysconf("SC_CLK_TCK")
-
+    print(jvm.ProcessHandle.current().pid(), file=replies, flush=True)
     for line in sys.stdin:
-        wall, before = time.perf_counter_ns(), cpu()
-        report = work(spark, json.loads(line))
-        report |= {"Wall": time.perf_counter_ns() - wall, "CPU": cpu() - before, "Process": process}
-        print(json.dumps(report), file=replies, flush=True)
+        print(json.dumps(work(spark, json.loads(line))), file=replies, flush=True)
 
 
 if __name__ == "__main__":

@@ -83,6 +83,7 @@ var (
 
 	FlinkIceberg = jars("bench", "flink-iceberg")
 	FlinkPaimon  = jars("bench", "flink-paimon")
+	Connect      = jars("bench", "connect")
 	SparkKafka   = jars("bench", "spark-kafka")
 )
 
