@@ -44,6 +44,8 @@ value.converter=org.apache.kafka.connect.json.JsonConverter
 value.converter.schemas.enable=false
 offset.storage.file.filename=%s/connect.offsets
 plugin.discovery=service_load
+# A task hears of a commit only between polls, which last until the next flush once the topic is drained.
+offset.flush.interval.ms=250
 consumer.max.poll.records=5000
 `, a.broker.address, w.address, a.folder), 0o600); err != nil {
 		return r, err

@@ -8,11 +8,6 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
-	"github.com/apache/iceberg-go/table"
-
 	"github.com/nilas-io/nilas/internal/pipeline"
 	. "github.com/nilas-io/nilas/internal/testkit"
 	"github.com/nilas-io/nilas/internal/testkit/model"
@@ -231,11 +226,7 @@ func TestRowsThatAnotherEngineAppendsAreUpserts(t *testing.T) {
 			l, topic := NewLake(t, "v", "id"), FakeTopic(t, 1)
 			l.Pipeline.NoLineage = true
 			l.IngestText(`{"id":1,"v":5,"op":"old"}`, `{"id":2,"v":5,"op":"old"}`, `{"id":3,"v":5,"op":"old"}`, `{"id":4,"v":5,"op":"d"}`)
-			_, other := l.AsAnotherEngine()
-			rows, _, err := array.RecordFromJSON(memory.DefaultAllocator, Must(table.SchemaToArrowSchema(other.Schema(), nil, false, false)),
-				strings.NewReader(`[{"id":1,"v":6},{"id":2,"v":5},{"id":3,"v":4},{"id":4,"v":4},{"id":5,"v":2},{"id":5,"v":1}]`))
-			Check(t, err)
-			Must(other.AppendTable(t.Context(), array.NewTableFromRecords(rows.Schema(), []arrow.RecordBatch{rows}), 100, nil))
+			l.AppendAsAnotherEngine(model.Parse([]byte(`{"id":1,"v":6} {"id":2,"v":5} {"id":3,"v":4} {"id":4,"v":4} {"id":5,"v":2} {"id":5,"v":1}`))...)
 			Fails(t, l.Command("verify").Run(), "exit status 1")
 			switch by {
 			case "commit":

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"strings"
 
 	"github.com/parquet-go/parquet-go/format"
 )
@@ -45,6 +46,9 @@ func sealFooter(footer []byte) string {
 
 // checkFooter checks the footer if it has a checksum, and notes those of the parts.
 func (r *Reader) checkFooter(encoded []byte) error {
+	if !strings.HasPrefix(r.footer.CreatedBy, "nilas ") { // PyArrow copies the entries to files that it derives
+		return nil
+	}
 	r.checksums = map[int64]uint32{}
 	for _, entry := range r.footer.KeyValueMetadata {
 		if entry.Key == footerKey && sealFooter(bytes.Clone(encoded)) != entry.Value {

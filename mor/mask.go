@@ -71,6 +71,9 @@ func (m *Mask) Minus(other *Mask) *Mask {
 	return out
 }
 
+// Between returns a new mask of the positions from:to.
+func Between(from, to int64) *Mask { return new(Mask).Complement(to).Minus(new(Mask).Complement(from)) }
+
 // Complement returns a new mask of the positions below rows that are not in m.
 func (m *Mask) Complement(rows int64) *Mask {
 	all := &Mask{words: types.Repeat(nil, ^uint64(0), int(rows/64))}

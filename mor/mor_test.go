@@ -16,6 +16,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/compress"
+	parquetfile "github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/puffin"
@@ -212,4 +213,21 @@ func TestEveryWrongBitIsAnErrorOrHarmless(t *testing.T) {
 		}
 		content[bit/8] ^= 1 << (bit % 8)
 	}
+}
+
+func TestAFileDerivedFromOursIsNotHeldToOurChecksums(t *testing.T) {
+	rows := randomRows(t, 100)
+	ours := Must(parquetfile.OpenParquetFile(write(t, rows).Path, false))
+	defer func() { Check(t, ours.Close()) }()
+	var out bytes.Buffer
+	schema := rows.Field.ArrowSchema()
+	w := Must(pqarrow.NewFileWriter(schema, &out, nil, pqarrow.DefaultWriterProps()))
+	for _, entry := range ours.MetaData().KeyValueMetadata() {
+		Check(t, w.AppendKeyValueMetadata(entry.Key, *entry.Value))
+	}
+	Check(t, w.Write(randomRows(t, 100).Arrow(schema, func() {})))
+	Check(t, w.Close())
+	file := &mor.File{Format: iceberg.ParquetFile, Path: filepath.Join(t.TempDir(), "derived.parquet"), Rows: 100, Size: int64(out.Len())}
+	Check(t, os.WriteFile(file.Path, out.Bytes(), 0o600))
+	expectFile(t, file, rows)
 }

@@ -10,9 +10,6 @@ import (
 	. "github.com/nilas-io/nilas/internal/testkit"
 )
 
-// sweepSeed gives an ordered, partitioned table whose keys fit in memory.
-const sweepSeed = 3
-
 // TestEachCallFailsInTurn moves one fault through all the calls that a program
 // makes. The table must be whole afterwards, and the program must then work.
 func TestEachCallFailsInTurn(t *testing.T) {
@@ -21,19 +18,22 @@ func TestEachCallFailsInTurn(t *testing.T) {
 		prepare []program
 		main    program
 		does    string
+		memory  int64
 	}{
-		{"the first load", nil, load, "commits: ingest"},
-		{"a load", []program{load, load}, load, "commits: ingest"},
-		{"a stream", []program{load}, catchUp, "commits: ingest"},
-		{"a compaction", []program{load, load}, compactFully, "commits: compaction"},
-		{"a clean-up", []program{load, compactFully, clean}, clean, "files removed"},
+		{"the first load", nil, load, "commits: ingest", 1 << 30},
+		{"a load", []program{load, load}, load, "commits: ingest", 1 << 30},
+		{"a load that must probe", []program{load, load}, load, "commits: ingest", 200},
+		{"a stream", []program{load}, catchUp, "commits: ingest", 1 << 30},
+		{"a compaction", []program{load, load}, compactFully, "commits: compaction", 1 << 30},
+		{"a clean-up", []program{load, compactFully, clean}, clean, "files removed", 1 << 30},
 	} {
 		for _, f := range []fate{fails, losesReply, crashesAfter} {
 			t.Run(c.name+" "+fateNames[f], func(t *testing.T) {
 				t.Parallel()
 				for turn, reached := int64(1), true; reached && !t.Failed(); turn++ {
 					synctest.Test(t, func(t *testing.T) {
-						w := newWorld(t, sweepSeed)
+						w := newWorld(t, 3)
+						w.pipeline.Memory = c.memory
 						w.prepare(c.prepare)
 						before := w.counts[c.does]
 						reached = w.failOneCall(c.main, turn, f)

@@ -196,7 +196,7 @@ func (b *builder) addSnapshot(ctx context.Context, base *View, added, removed []
 	id := 1 + rand.Int64N(math.MaxInt64)
 	s := &table.Snapshot{
 		SnapshotID: id, SequenceNumber: b.sequence, TimestampMs: millis, SchemaID: &b.layout.schemas[0].stored.ID,
-		Summary: summarise(base.Snapshot, added, removed),
+		ManifestList: b.head.NewPath(listFile(id)), Summary: summarise(base.Snapshot, added, removed),
 	}
 	if base.Snapshot != nil {
 		s.ParentSnapshotID = &base.Snapshot.SnapshotID

@@ -182,11 +182,11 @@ func (b *builder) writeManifest(ctx context.Context, s *table.Snapshot, entries 
 	if err := w.Close(); err != nil {
 		return nil, err
 	}
-	path := b.head.NewPath(manifestFile(out.Bytes()))
+	path := b.head.NewPath(manifestFile)
 	described, err := w.ToManifestFile(path, int64(out.Len()))
 	m := &Manifest{ManifestFile: described}
 	m.files.Set(files)
-	return m, errors.Join(err, storage.Put(ctx, &b.change.Stage, path, out.Bytes()))
+	return m, errors.Join(err, storage.Put(ctx, &b.change.Stage, path, sealAvro(out.Bytes())))
 }
 
 // writeList stages s's manifest list. The list assigns sequence numbers and row
@@ -222,8 +222,7 @@ func (b *builder) writeList(ctx context.Context, s *table.Snapshot, manifests []
 	if b.head.FormatVersion() >= 3 {
 		s.FirstRowID, s.AddedRows = &firstRowID, new(b.nextRowID-firstRowID)
 	}
-	s.ManifestList = b.head.NewPath(listFile(s.SnapshotID, out.Bytes()))
-	return storage.Put(ctx, &b.change.Stage, s.ManifestList, out.Bytes())
+	return storage.Put(ctx, &b.change.Stage, s.ManifestList, sealAvro(out.Bytes()))
 }
 
 // withRowIDs gives the files that have none the row IDs that they inherit.

@@ -2,10 +2,8 @@ package snapshot
 
 import (
 	"bytes"
-	"context"
 	"encoding/binary"
 	"fmt"
-	"hash/crc32"
 	"path"
 	"regexp"
 	"time"
@@ -25,37 +23,14 @@ const (
 	PrivateFile FileKind = privateFolder + "%s.parquet"
 
 	privateFolder          = "data/_nilas/"
+	manifestFile  FileKind = "metadata/%s-m0.avro"
 	vectorFile    FileKind = "data/%s-deletes.puffin"
 	// A SeaweedFS table bucket takes a Puffin file only under the name of statistics.
 	fallbackVectorFile FileKind = "metadata/%s-deletes.stats"
 )
 
-// Avro's deflated blocks have no checksum, and a manifest that is cut between two
-// is still valid. So where these names customarily have a count, ours have the
-// content's checksum.
-
-func manifestFile(content []byte) FileKind {
-	return FileKind(fmt.Sprintf("metadata/%%s-m%d.avro", checksum(content)))
-}
-
-func listFile(snapshotID int64, content []byte) FileKind {
-	return FileKind(fmt.Sprintf("metadata/snap-%d-%d-%%s.avro", snapshotID, checksum(content)))
-}
-
-// checksum has ten digits, so that no count passes for one, and fits Java's int.
-func checksum(content []byte) uint32 { return 1<<30 | crc32.ChecksumIEEE(content)>>2 }
-
-var checksumInName = regexp.MustCompile(`-m?(\d{10})(?:-[0-9a-f-]{36})?\.avro$`)
-
-// readAvro returns a manifest or a list of them.
-func (v *View) readAvro(ctx context.Context, location string) ([]byte, error) {
-	content, err := v.Source.Store.Get(ctx, location)
-	if _, ours := v.madeAt(location); err == nil && ours {
-		if m := checksumInName.FindStringSubmatch(location); m != nil && m[1] != fmt.Sprint(checksum(content)) {
-			return nil, damaged(location, "it fails its checksum")
-		}
-	}
-	return content, err
+func listFile(snapshotID int64) FileKind {
+	return FileKind(fmt.Sprintf("metadata/snap-%d-1-%%s.avro", snapshotID))
 }
 
 // NewPath returns an unused location. The ID in it is six bytes of the time in
@@ -71,7 +46,7 @@ func (v *View) NewPath(kind FileKind) string {
 	return v.Location() + "/" + fmt.Sprintf(string(kind), id)
 }
 
-var ourName = regexp.MustCompile(`^(?:snap-\d+-\d+-)?([0-9a-f-]{36})(?:\.parquet|(?:-m\d+)?\.avro|-deletes\.puffin|-deletes\.stats)$`)
+var ourName = regexp.MustCompile(`^(?:snap-\d+-1-)?([0-9a-f-]{36})(?:\.parquet|(?:-m0)?\.avro|-deletes\.puffin|-deletes\.stats)$`)
 
 // madeAt returns when NewPath named a file, if it did so for this table.
 func (v *View) madeAt(location string) (made time.Time, ours bool) {

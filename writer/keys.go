@@ -114,6 +114,9 @@ func (m *mirror) scanKeys(ctx context.Context, s keyScan, visit func(*tracked, *
 		if t.killed != nil {
 			skip = skip.Union(t.killed)
 		}
+		if t.ahead > 0 {
+			skip = skip.Union(mor.Between(t.file.Rows-int64(t.ahead), t.file.Rows))
+		}
 		tasks[i], byFile[t.file] = scan.Task{File: t.file, Skip: func(context.Context) (*mor.Mask, error) { return skip, nil }}, t
 	}
 	type found struct {

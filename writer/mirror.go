@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/apache/iceberg-go/table"
+
 	"github.com/nilas-io/nilas/index"
 	"github.com/nilas-io/nilas/internal/scan"
 	"github.com/nilas-io/nilas/internal/types"
@@ -55,13 +57,15 @@ type tracked struct {
 	// dead are the rows that the snapshot has deleted, or nil until read. killed
 	// are those that the pending commit deletes.
 	dead, killed *mor.Mask
-	hits         int
-	cold         bool
+	// ahead is how many rows at the end of a new file have yet to be applied.
+	ahead, hits int
+	// A new file is pinned in the index if it has other field IDs than the table's.
+	cold, pinned bool
 }
 
 func (t *tracked) isData() bool { return t.lapses == 0 }
 
-func (t *tracked) live() int { return int(t.file.Rows) - t.dead.Count() - t.killed.Count() }
+func (t *tracked) live() int { return max(int(t.file.Rows)-t.ahead-t.dead.Count()-t.killed.Count(), 0) }
 
 // A tombstone's entry has this bit and its sequence number for a file, and the
 // minute at which it lapses for a position.
@@ -131,9 +135,15 @@ func (m *mirror) advance(ctx context.Context, head *snapshot.View) (ok bool, err
 	if m.set.View != nil && !head.Follows(m.set.View) {
 		return false, nil
 	}
+	uncovered := m.set.View != nil && othersRemovedRows(m.set.View, head)
 	diff, err := m.follow(ctx, head)
 	if err != nil {
 		return false, err
+	}
+	if uncovered { // a live row hides its key's tombstones, which count again once it is gone
+		for _, t := range m.graves {
+			m.unloaded[t] = true
+		}
 	}
 	var touched []*tracked
 	for _, f := range m.set.Touched(diff) {
@@ -153,6 +163,19 @@ func (m *mirror) advance(ctx context.Context, head *snapshot.View) (ok bool, err
 		t.dead = dead[i]
 	}
 	return true, nil
+}
+
+// othersRemovedRows reports whether rows may have left without a tombstone.
+func othersRemovedRows(since, head *snapshot.View) bool {
+	for s := range head.Ancestors() {
+		if s.SnapshotID == since.ID() {
+			break
+		}
+		if _, reason := snapshot.CountsOf(s); reason == "" && (s.Summary == nil || s.Summary.Operation != table.OpAppend) {
+			return true
+		}
+	}
+	return false
 }
 
 // follow brings the list of files and the state up to head.

@@ -41,15 +41,6 @@ func (r *resolution) submit(ctx context.Context, b *keyBatch, borrowed bool, app
 	return r.flush(ctx)
 }
 
-// then runs a step after those that have been submitted.
-func (r *resolution) then(step func()) {
-	if len(r.queue.steps) == 0 {
-		step()
-	} else {
-		r.queue.steps = append(r.queue.steps, step)
-	}
-}
-
 // flush runs the waiting steps. Only then may keys be evicted.
 func (r *resolution) flush(ctx context.Context) error {
 	if len(r.queue.steps) > 0 {

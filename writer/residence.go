@@ -9,7 +9,6 @@ import (
 
 	"github.com/nilas-io/nilas/index"
 	"github.com/nilas-io/nilas/internal/parallel"
-	"github.com/nilas-io/nilas/internal/scan"
 	"github.com/nilas-io/nilas/internal/types"
 	"github.com/nilas-io/nilas/snapshot"
 )
@@ -188,9 +187,4 @@ func (m *mirror) sweep(forget int64) {
 	})
 	m.free, m.retired, m.stale = append(m.free, m.retired...), nil, 0
 	m.sweeps++
-}
-
-// readKeys calls visit with the keys of files' live rows, in order.
-func (m *mirror) readKeys(ctx context.Context, files []*tracked, columns keyColumns, visit func(*tracked, *keyBatch) error) error {
-	return m.scanKeys(ctx, keyScan{files: files, columns: columns, query: scan.Query{Schema: columns.schema}}, visit)
 }

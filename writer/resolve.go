@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/nilas-io/nilas/index"
+	"github.com/nilas-io/nilas/internal/scan"
 	"github.com/nilas-io/nilas/internal/types"
 	"github.com/nilas-io/nilas/mor"
 	"github.com/nilas-io/nilas/snapshot"
@@ -24,7 +25,6 @@ type resolution struct {
 
 	added      map[*mor.File]*tracked
 	foreign    []*tracked // the unchecked files, applied before all else
-	pinned     []*tracked // the added files that cannot be evicted before they are committed
 	killedIn   []*tracked
 	tombstones *types.Vector // nil without an ordering column
 	counts     snapshot.Counts
@@ -93,13 +93,13 @@ func (r *resolution) apply(ctx context.Context, s *segment) error {
 	}
 	for i := 0; err == nil && i < len(s.files); i++ {
 		f := s.files[i]
-		t := &tracked{file: f.File, dead: new(mor.Mask)}
+		t := &tracked{file: f.File, dead: new(mor.Mask), pinned: !s.columns.sameIDs(r.columns)}
 		if r.added[f.File] = t; f.keys == nil {
 			err = r.applyStored(ctx, []*tracked{t}, s.columns)
-			continue
+		} else {
+			err = r.submit(ctx, f.keys, false, func(b *keyBatch) { r.upsert(t, b) })
 		}
-		err = r.submit(ctx, f.keys, false, func(b *keyBatch) { r.upsert(t, b) })
-		if r.then(func() { r.applied(t, s.columns) }); r.counts.Input > int64(r.budget.batchRows()) {
+		if r.counts.Input > int64(r.budget.batchRows()) {
 			f.keys = nil
 		}
 	}
@@ -108,27 +108,9 @@ func (r *resolution) apply(ctx context.Context, s *segment) error {
 
 // applyStored applies files from storage, whose keys have the given field IDs.
 func (r *resolution) applyStored(ctx context.Context, files []*tracked, columns keyColumns) error {
-	reach := func(next *tracked) {
-		for ; len(files) > 0 && files[0] != next; files = files[1:] {
-			done := files[0]
-			r.then(func() { r.applied(done, columns) })
-		}
-	}
-	defer reach(nil)
-	return r.readKeys(ctx, files, columns, func(t *tracked, b *keyBatch) error {
-		reach(t)
+	return r.scanKeys(ctx, keyScan{files: files, columns: columns, query: scan.Query{Schema: columns.schema}}, func(t *tracked, b *keyBatch) error {
 		return r.submit(ctx, b, true, func(b *keyBatch) { r.upsert(t, b) })
 	})
-}
-
-// applied lets a file be evicted, now that its masks say which of its rows are
-// live, provided that it can be read again as the table's other files are.
-func (r *resolution) applied(t *tracked, columns keyColumns) {
-	if t.hits += t.live(); columns.sameIDs(r.columns) {
-		r.loaded[t] = true
-	} else {
-		r.pinned = append(r.pinned, t)
-	}
 }
 
 // current returns an entry's file if it is a live row, and whether it is that
@@ -141,9 +123,18 @@ func (r *resolution) current(e index.Entry) (row *tracked, known bool) {
 	return row, row != nil
 }
 
-// upsert applies rows of a file.
+// admit lets a new file be evicted like any other, unless it has been.
+func (r *resolution) admit(t *tracked) {
+	if !t.pinned && !r.unloaded[t] {
+		r.loaded[t] = true
+	}
+}
+
+// upsert applies the next rows of a file.
 func (r *resolution) upsert(t *tracked, b *keyBatch) {
 	r.number(t)
+	t.ahead, t.hits = int(t.file.Rows)-1-int(b.position(len(b.keys)-1)), t.hits+len(b.keys)
+	r.admit(t)
 	r.each(b, func(i int, old index.Entry, slot index.Slot) {
 		row, known := r.current(old)
 		lost := known && old.Version > b.version(i)
@@ -258,6 +249,7 @@ func (r *resolution) revert() bool {
 	}
 	for _, t := range slices.AppendSeq(r.foreign, maps.Values(r.added)) {
 		r.drop(t)
+		t.ahead = 0
 	}
 	return true
 }
@@ -269,13 +261,12 @@ func (r *resolution) settle(ctx context.Context, head *snapshot.View) error {
 	}
 	for _, t := range r.foreign {
 		delete(r.unchecked, t)
-	}
-	for _, t := range r.pinned {
-		r.loaded[t] = true
+		r.admit(t)
 	}
 	for _, t := range r.added {
 		if t.dead.Count() < int(t.file.Rows) {
-			r.byPath[t.file.Path] = t
+			r.byPath[t.file.Path], t.pinned = t, false
+			r.admit(t)
 		} else {
 			r.drop(t)
 		}

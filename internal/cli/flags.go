@@ -48,7 +48,7 @@ func (s *size) Set(text string) error {
 	case err != nil || bytes >= math.MaxInt64:
 		return errors.New("write a size such as 2GiB or 1500MB")
 	case bytes < memory.Least:
-		return fmt.Errorf("nilas needs at least %s", humanize.IBytes(memory.Least))
+		return fmt.Errorf("nilas needs at least %s", humanize.Bytes(memory.Least))
 	}
 	*s = size(bytes)
 	return nil

@@ -11,7 +11,7 @@ import (
 
 const (
 	// Least is the smallest budget that holds a pipeline and a compaction.
-	Least = 512 << 20
+	Least = 500e6
 	// Each core that is at work holds about this much in buffers.
 	perCore = 128 << 20
 	// The program's code and SQLite's pages are outside Go's heap.
@@ -36,9 +36,8 @@ func Budget() int64 {
 // Limit holds the process to a budget: it has the collector keep to it, and
 // leaves idle the cores that it has no buffers for.
 func Limit(bytes int64) {
-	bytes = max(bytes, Least)
-	debug.SetMemoryLimit(bytes - outsideHeap)
-	if cores := int(bytes / perCore); cores < runtime.GOMAXPROCS(0) {
+	debug.SetMemoryLimit(max(bytes-outsideHeap, bytes/2))
+	if cores := max(int(bytes/perCore), 1); cores < runtime.GOMAXPROCS(0) {
 		runtime.GOMAXPROCS(cores)
 	}
 }

@@ -59,7 +59,8 @@ func (t *Topic) Close() { t.client.Close() }
 // explain names the topic in an error, and marks those of an outage.
 func (t *Topic) explain(err error) error {
 	err = fmt.Errorf("topic %s at %s: %w", t.Name, t.brokers, err)
-	if kerr.IsRetriable(err) || kgo.IsRetryableBrokerErr(err) || errors.As(err, new(*net.OpError)) || errors.Is(err, context.DeadlineExceeded) {
+	// A broker that dies in a handshake looks like one that wants TLS.
+	if kerr.IsRetriable(err) || errors.As(err, new(*kgo.ErrFirstReadEOF)) || kgo.IsRetryableBrokerErr(err) || errors.As(err, new(*net.OpError)) || errors.Is(err, context.DeadlineExceeded) {
 		return storage.Unavailable(err)
 	}
 	return err

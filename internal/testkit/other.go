@@ -1,11 +1,18 @@
 package testkit
 
 import (
+	"bytes"
 	"database/sql"
+	"encoding/json"
 	"strings"
 
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 	sqlcatalog "github.com/apache/iceberg-go/catalog/sql"
 	"github.com/apache/iceberg-go/table"
+
+	"github.com/nilas-io/nilas/internal/testkit/model"
 )
 
 // AsAnotherEngine opens a local table through iceberg-go's own catalog.
@@ -21,4 +28,12 @@ func (l *Lake) UpdateAsAnotherEngine(updates ...table.Update) {
 	catalog, loaded := l.AsAnotherEngine()
 	_, _, err := catalog.CommitTable(l.T.Context(), loaded.Identifier(), nil, updates)
 	Check(l.T, err)
+}
+
+// AppendAsAnotherEngine adds rows in one file, whatever their keys.
+func (l *Lake) AppendAsAnotherEngine(rows ...model.Row) {
+	_, loaded := l.AsAnotherEngine()
+	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, Must(table.SchemaToArrowSchema(loaded.Schema(), nil, false, false)), bytes.NewReader(Must(json.Marshal(rows))))
+	Check(l.T, err)
+	Must(loaded.AppendTable(l.T.Context(), array.NewTableFromRecords(batch.Schema(), []arrow.RecordBatch{batch}), batch.NumRows(), nil))
 }
