@@ -34,7 +34,13 @@ func writeEvents(to io.Writer, g *orders.Generator, events int) error {
 }
 
 func (b *bench) generateToStdout(context.Context) error {
-	return writeEvents(os.Stdout, orders.New(b.seed), b.size(1_000_000))
+	g := orders.New(b.seed)
+	for _, w := range workloads {
+		if w.name == b.workloads {
+			g = w.generator(b.seed)
+		}
+	}
+	return writeEvents(os.Stdout, g, b.size(1_000_000))
 }
 
 // generate writes a generator's next events to a new file.

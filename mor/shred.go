@@ -42,6 +42,12 @@ func (l levels) optional(v *types.Vector) levels {
 		return l
 	}
 	l.def = slices.Clone(l.def)
+	if l.maxRep == 0 { // each slot has an entry
+		for slot, valid := range v.Valid {
+			l.def[slot] += valid
+		}
+		return l
+	}
 	entry := 0
 	for slot, def := range l.def {
 		if def >= l.entryDef {

@@ -99,7 +99,7 @@ func (r *resolution) apply(ctx context.Context, s *segment) error {
 		} else {
 			err = r.submit(ctx, f.keys, false, func(b *keyBatch) { r.upsert(t, b) })
 		}
-		if r.counts.Input > int64(r.budget.batchRows()) {
+		if r.counts.Input > r.budget.keptRows() {
 			f.keys = nil
 		}
 	}
@@ -227,7 +227,9 @@ func (r *resolution) kill(t *tracked, position uint32) {
 
 func (r *resolution) remember(k index.Key, old index.Entry) {
 	if r.overflow = r.overflow || len(r.undo) == r.budget.batchRows(); !r.overflow {
-		r.undo = append(r.undo, undone{k, old})
+		var next []undone
+		r.undo, next = types.Extend(r.undo, 1)
+		next[0] = undone{k, old}
 	}
 }
 

@@ -209,8 +209,11 @@ func (w *Writer) Write(changes *types.Changes) error {
 	w.open.Ops = append(w.open.Ops, changes.Ops...)
 
 	head := w.defined()
-	if w.open.Rows.Size() >= w.budget.segmentBytes(w.definition.PartitionBy != "" || head != nil && len(head.Spec.Fields) > 0) {
+	switch size, limit := w.open.Rows.Size(), w.budget.segmentBytes(w.definition.PartitionBy != "" || head != nil && len(head.Spec.Fields) > 0); {
+	case size >= limit:
 		return w.flush(false)
+	case size >= limit/4 && size < limit/2:
+		w.open.Rows.Reserve(limit)
 	}
 	return context.Cause(w.ctx)
 }

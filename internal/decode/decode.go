@@ -36,10 +36,11 @@ type Decoder struct {
 	// showed no type.
 	SawUntyped bool
 
-	json   jx.Decoder
-	root   *column
-	order  []uint32 // of a map's keys
-	tokens []token
+	json     jx.Decoder
+	root     *column
+	order    []uint32 // of a map's keys
+	tokens   []token
+	refusals int // by the shortcut, in a row
 	// keyOnly says that fields which the schema lacks are of no interest.
 	keyOnly bool
 	// sawReplacement says that a string of this record decoded with U+FFFD in it.

@@ -17,24 +17,24 @@ func chunkOf(records ...string) *source.Chunk {
 	return c
 }
 
-// The shortcut is taken only after a record has taught it the fields' order.
 func FuzzTheShortcutEqualsTheParser(f *testing.F) {
 	for _, seed := range []string{
 		`{"a":1,"b":"x","c":true}`, `{"a": -0, "b": "é", "c": null}` + "\r\n", `{"a":01}`, `{"a":1.}`, `{"a":1e2}`, `{"a":1,"b":"x\"y"}`, `{"a":1,}`,
 		`{"a":1,"b":"tab	tab tab tab"}`, `{"a":1,"b":7,"c":false}x`, `{"a":1,"b":"x","c":true,"a":2}`, `{"a":nul}`, `{"a":`, `{"a": `, `{"a":1,"b":"`,
+		`{"o":{"p":{"b":"x"},"a":2},"a":1}`, `{"o":{"a":1,"a":2}}`, `{"o":{},"c":true}`, `{"o":null,"o":{"a":1}}`, `{"o":{"a":1}`, `{"b":{"a":1}}`,
 	} {
 		f.Add(seed)
 	}
-	schema, _ := types.ParseType("struct<a:decimal(20,2),b:string,c:boolean>")
+	schema, _ := types.ParseType("struct<a:decimal(20,2),b:string,c:boolean,o:struct<a:long,p:struct<b:string>>>")
 	f.Fuzz(func(t *testing.T, record string) {
-		outcome := func(first string) string {
-			var d Decoder
+		outcome := func(first string, refusals int) string {
+			d := Decoder{refusals: refusals}
 			if err := d.Decode(chunkOf(first, record), schema, &Rules{}); err != nil {
 				return err.Error()
 			}
 			return string(d.Changes.Rows.AppendText(nil, 1))
 		}
-		if taught, untaught := outcome(`{"a":1,"b":"x","c":true}`), outcome(`{}`); taught != untaught {
+		if taught, untaught := outcome(`{"a":1,"b":"x","c":true}`, 0), outcome(`{}`, 5); taught != untaught {
 			t.Fatalf("%q gave %s, and %s without the shortcut", record, taught, untaught)
 		}
 	})

@@ -23,10 +23,12 @@ type column struct {
 	path     string
 	label    string
 	depth    int
+	parent   *column
 	children []*column
 	byName   map[string]*column
 	// first and next predict an object's fields from the last one's.
 	first, next *column
+	recent      [32]*column
 	reserved    bool
 	// numeric says that a JSON number may go in the column.
 	numeric bool
@@ -40,7 +42,7 @@ func newColumn(v *types.Vector, path string, depth int) *column {
 	}
 	for _, child := range v.Children {
 		c.children = append(c.children, newColumn(child, join(path, child.Field.Name), depth+1))
-		if k == types.Struct {
+		if c.children[len(c.children)-1].parent = c; k == types.Struct {
 			c.byName[child.Field.Name] = c.children[len(c.children)-1]
 		}
 	}
@@ -102,9 +104,12 @@ var (
 )
 
 func (d *Decoder) record(text []byte) error {
-	if d.tokenize(text) {
+	// A record that the shortcut refuses is seldom alone, so it is then tried only now and then.
+	if (d.refusals < 4 || d.refusals%32 == 0) && d.tokenize(text) {
+		d.refusals = 0
 		return d.appendTokens(text)
 	}
+	d.refusals++
 	d.sawReplacement = false
 	err := readRecord(&d.json, text, func() error { return d.object(d.root) })
 	if err == nil && d.sawReplacement && hasHalfCharacter(text) {

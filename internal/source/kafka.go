@@ -264,7 +264,7 @@ func (k *Kafka) skipGaps(ctx context.Context, reached map[int32]int64) {
 }
 
 // Hold implements Source. A stream can commit at any point, so it never spills.
-func (k *Kafka) Hold(_ *Chunk, held int) (more bool, err error) { return held < holdBytes, nil }
+func (k *Kafka) Hold(_ *Chunk, held int) (more bool, err error) { return held < holdBytes/4, nil }
 
 // Restore implements Source.
 func (k *Kafka) Restore(*Chunk) error { return nil }

@@ -44,7 +44,7 @@ func Connect(ctx context.Context, config KafkaConfig) (*Topic, error) {
 	client, err := kgo.NewClient(append(options,
 		kgo.SeedBrokers(config.Brokers...), kgo.ClientID("nilas"), kgo.DisableClientMetrics(),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(), kgo.ConsumeResetOffset(kgo.NoResetOffset()),
-		kgo.FetchMaxWait(250*time.Millisecond), kgo.FetchMaxBytes(8<<20), kgo.FetchMaxPartitionBytes(1<<20), kgo.MaxConcurrentFetches(4),
+		kgo.FetchMaxWait(250*time.Millisecond), kgo.FetchMaxBytes(4<<20), kgo.FetchMaxPartitionBytes(1<<20), kgo.MaxConcurrentFetches(4),
 		kgo.MetadataMinAge(250*time.Millisecond),
 	)...)
 	if err != nil {

@@ -25,10 +25,16 @@ func appendAll[T any](s, more []T) []T {
 	return s
 }
 
-// Repeat appends x to s n times.
+// Repeat appends x to s n times. It may overwrite any of the spare capacity.
 func Repeat[T any](s []T, x T, n int) []T {
-	if n == 1 {
-		return append(s, x)
+	// Between a sparse column's values, a fixed number of stores beats a loop whose end cannot be guessed.
+	if end := len(s) + n; n <= 64 && end+16 <= cap(s) {
+		for at := len(s); at < end; at += 16 {
+			p := (*[16]T)(s[at : at+16 : at+16])
+			p[0], p[1], p[2], p[3], p[4], p[5], p[6], p[7] = x, x, x, x, x, x, x, x
+			p[8], p[9], p[10], p[11], p[12], p[13], p[14], p[15] = x, x, x, x, x, x, x, x
+		}
+		return s[:end]
 	}
 	return repeatAll(s, []T{x}, n)
 }
