@@ -7,6 +7,8 @@ import (
 	"sort"
 	"sync"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/nilas-io/nilas/internal/parallel"
 	"github.com/nilas-io/nilas/internal/types"
 	"github.com/nilas-io/nilas/mor"
@@ -164,20 +166,20 @@ func (e *externalSort) drain(emit func(batch *types.Vector, rows []uint32) error
 // lastPile takes a pile for the merge. It has every row if none has been
 // spilled, and otherwise none.
 func (e *externalSort) lastPile() (last *pile, err error) {
-	last = <-e.piles
-	for err == nil && len(e.piles) > 0 {
+	var all []*pile
+	var spilling errgroup.Group
+	for spilled := len(e.runs) > 0; len(e.piles) > 0; {
 		p := <-e.piles
-		if len(e.runs) == 0 {
-			last.rows.AppendRange(p.rows, 0, p.rows.Len())
-		} else {
-			err = e.spillRun(p)
+		if all = append(all, p); spilled {
+			spilling.Go(func() error { return e.spillRun(p) })
 		}
+	}
+	err = spilling.Wait()
+	for _, p := range all[1:] {
+		all[0].rows.AppendRange(p.rows, 0, p.rows.Len())
 		p.release()
 	}
-	if err == nil && len(e.runs) > 0 {
-		err = e.spillRun(last)
-	}
-	return last, err
+	return all[0], err
 }
 
 func (p *pile) release() {

@@ -106,7 +106,9 @@ func rewrite(ctx context.Context, files *snapshot.FileSet, deletes *mor.DeleteRe
 		return nil, err
 	}
 	out := newOutput(ctx, view, &s, r)
-	return r, out.close(sorted.drain(out.add))
+	err = sorted.drain(out.add)
+	sorted.close() // which takes a while, so it is done beside the last encoding
+	return r, out.close(err)
 }
 
 // read adds the live rows to a sort.

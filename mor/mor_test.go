@@ -231,3 +231,16 @@ func TestAFileDerivedFromOursIsNotHeldToOurChecksums(t *testing.T) {
 	Check(t, os.WriteFile(file.Path, out.Bytes(), 0o600))
 	expectFile(t, file, rows)
 }
+
+func TestRowsSurviveADump(t *testing.T) {
+	rows, random := randomRows(t, 7000), rand.New(rand.NewPCG(3, 3))
+	got := types.NewVector(rows.Field)
+	for range 300 {
+		from := random.IntN(rows.Len())
+		to := min(from+1+random.IntN(1<<random.IntN(8)), rows.Len())
+		if rest := got.Load(rows.Dump(nil, from, to)); len(rest) > 0 {
+			t.Fatalf("%d bytes are left over", len(rest))
+		}
+		expectRows(t, got, rows, types.Sequence(nil, from, to))
+	}
+}

@@ -19,7 +19,7 @@ func (v *Vector) Dump(dst []byte, from, to int) []byte {
 	}
 	switch {
 	case v.Field.InWords():
-		return dump(dst, v.Words[from:to])
+		return dumpWords(dst, v.Words[from:to])
 	case v.Field.Kind != Struct:
 		dst = dump(dst, v.Offsets[from:to+1])
 		if from, to = int(v.Offsets[from]), int(v.Offsets[to]); !v.Field.Nested() {
@@ -36,6 +36,35 @@ func dump[T byte | uint32 | int64](dst []byte, all []T) []byte {
 	return appendAll(binary.AppendUvarint(dst, uint64(len(all))), Cast[byte](all))
 }
 
+// dumpWords keeps only the low halves if the high ones are all the same.
+func dumpWords(dst []byte, words []int64) []byte {
+	var varying int64
+	for _, word := range words {
+		varying |= word ^ words[0]
+	}
+	if len(words) < 2 || varying>>32 != 0 {
+		return dump(append(dst, 0), words)
+	}
+	dst, halves := Extend(binary.LittleEndian.AppendUint64(append(dst, 1), uint64(words[0])), 4*len(words))
+	for i, word := range words {
+		binary.LittleEndian.PutUint32(halves[4*i:4*i+4], uint32(word))
+	}
+	return dst
+}
+
+func loadWords(src []byte, into *[]int64, n int) []byte {
+	if src[0] == 0 {
+		return load(src[1:], into)
+	}
+	high, halves := int64(binary.LittleEndian.Uint64(src[1:]))>>32<<32, src[9:]
+	words, _ := Extend((*into)[:0], n)
+	for i := range words {
+		words[i] = high | int64(binary.LittleEndian.Uint32(halves[4*i:4*i+4]))
+	}
+	*into = words
+	return halves[4*n:]
+}
+
 // Load replaces v's entries by those that Dump gave for the same field, and
 // returns what follows them.
 func (v *Vector) Load(src []byte) []byte {
@@ -45,7 +74,7 @@ func (v *Vector) Load(src []byte) []byte {
 	v.Valid = Repeat(v.Valid, 1, int(kept)-len(v.Valid))
 	switch {
 	case v.Field.InWords():
-		src = load(src, &v.Words)
+		src = loadWords(src, &v.Words, v.Len())
 	case v.Field.Kind != Struct:
 		src = load(src, &v.Offsets)
 		for i, first := 0, v.Offsets[0]; i < len(v.Offsets); i++ {
