@@ -79,7 +79,7 @@ func (o *output) encode(batch *types.Vector, rows []uint32) (err error) {
 		}
 	}
 	if o.file == nil {
-		layout := mor.Layout{Schema: o.shape.stored, Partition: o.partition, Keys: o.shape.keys, ForLookups: len(o.shape.keys) > 0}
+		layout := mor.Layout{Schema: o.shape.stored, Partition: o.partition, Keys: o.shape.keys, LookedUp: o.shape.lookedUp}
 		if o.file, err = mor.Create(o.ctx, o.view.Source.Store, o.view.NewPath(snapshot.DataFile), layout); err != nil {
 			return err
 		}

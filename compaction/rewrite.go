@@ -33,7 +33,7 @@ type shape struct {
 	order        []sortColumn
 	// The first so many computed values are the partition, if that changes.
 	partitionFields int
-	keys            []*types.Field
+	keys, lookedUp  []*types.Field
 	sortOrderID     *int
 }
 
@@ -64,6 +64,12 @@ func shapeFor(view *snapshot.View, g Group) (s shape, err error) {
 	}
 	if s.keys, err = view.KeyFields(); err != nil {
 		return s, err
+	}
+	lineage := view.Schema.LineageColumns()
+	for _, f := range view.Schema.Children {
+		if len(s.keys) > 0 && !slices.Contains(lineage, f) {
+			s.lookedUp = append(s.lookedUp, f)
+		}
 	}
 	order := view.Metadata().SortOrder()
 	for _, step := range order.Fields() {

@@ -192,7 +192,7 @@ func TestEveryWrongBitIsAnErrorOrHarmless(t *testing.T) {
 		rows.Children[2].EndNested()
 		rows.EndNested()
 	}
-	file := Must(mor.WriteFile(t.Context(), local.Store, filepath.Join(t.TempDir(), "rows.parquet"), mor.Layout{Schema: rows.Field, ForLookups: true}, rows, types.Sequence(nil, 0, rows.Len())))
+	file := Must(mor.WriteFile(t.Context(), local.Store, filepath.Join(t.TempDir(), "rows.parquet"), mor.Layout{Schema: rows.Field, LookedUp: rows.Field.Children}, rows, types.Sequence(nil, 0, rows.Len())))
 	content, positions := Must(os.ReadFile(file.Path)), []uint32{1, 1400, 1402}
 	source := &mor.Source{Store: oneFile{content: content}}
 	for bit := range 8 * (len(content) - int(binary.LittleEndian.Uint32(content[len(content)-8:]))) {

@@ -31,8 +31,8 @@ type Layout struct {
 	Partition types.Partition
 	// Keys are the columns that get bloom filters and longer bounds.
 	Keys []*types.Field
-	// ForLookups asks for small pages, which take a little longer to write and to scan.
-	ForLookups bool
+	// LookedUp are the columns that get small pages, which take a little longer to write and to scan.
+	LookedUp []*types.Field
 }
 
 // A Writer writes one Parquet file.
@@ -157,7 +157,7 @@ func (w *Writer) encodeColumn(batch *types.Vector, i int, rows []uint32, whole b
 	}
 	e := encoders.Get()
 	defer encoders.Put(e)
-	if e.pageRows = pageRows; w.layout.ForLookups {
+	if e.pageRows = pageRows; slices.Contains(w.layout.LookedUp, w.layout.Schema.Children[i]) {
 		e.pageRows = lookupPageRows
 	}
 	column := batch.Children[i]

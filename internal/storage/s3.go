@@ -23,8 +23,8 @@ import (
 )
 
 const (
-	partSize        = 16 << 20 // so that a segment's file is usually one request
-	partsInFlight   = 4
+	partSize        = 8 << 20 // a segment's file is usually less, and so one request
+	partsInFlight   = 8
 	requestAttempts = 6
 	// No request moves much more than a part, so one this slow has stalled.
 	requestTimeout = 2 * time.Minute
