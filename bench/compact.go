@@ -29,7 +29,11 @@ func (b *bench) compact(ctx context.Context) error {
 		if len(peaks) == 0 {
 			contenders = append(contenders, inChild("nilas's rewrite, sorting", "nilas-compact"), inChild("iceberg-go RewriteDataFiles, not sorting", "iceberg-go-compact"))
 		}
-		r, err := b.race("row", g.Totals().Rows, contenders...)
+		racing := *b
+		if len(peaks) > 0 { // for its memory, which varies little
+			racing.runs = 1
+		}
+		r, err := racing.race("row", g.Totals().Rows, contenders...)
 		if err = errors.Join(err, os.RemoveAll(config.Warehouse)); err != nil {
 			return err
 		}

@@ -87,10 +87,10 @@ func WriteFile(ctx context.Context, store storage.Creator, path string, layout L
 }
 
 // put leaves errors to the buffer, which keeps the first for Flush.
-func (w *Writer) put(b []byte) (offset int64, length int32) {
+func (w *Writer) put(b []byte) (offset int64) {
 	_, _ = w.buffer.Write(b)
 	w.size += int64(len(b))
-	return w.size - int64(len(b)), int32(len(b))
+	return w.size - int64(len(b))
 }
 
 // Size returns the bytes written so far.
@@ -174,7 +174,7 @@ func (w *Writer) encodeColumn(batch *types.Vector, i int, rows []uint32, whole b
 }
 
 func (w *Writer) putChunk(c *chunk, group *format.RowGroup) {
-	start, _ := w.put(c.data.Bytes())
+	start := w.put(c.data.Bytes())
 	chunkBuffers.Put(c.data)
 	if c.data, c.headers = nil, nil; c.meta.DataPageOffset > 0 {
 		c.meta.DictionaryPageOffset = start
@@ -209,7 +209,7 @@ func (w *Writer) putBloom(c *chunk) (err error) {
 func (w *Writer) putPart(structure any, body ...byte) (offset int64, length int32, err error) {
 	b, err := thrift.Marshal(compact, structure)
 	w.checksums.add(w.size, b, body)
-	offset, _ = w.put(b)
+	offset = w.put(b)
 	w.put(body)
 	return offset, int32(w.size - offset), err
 }
