@@ -17,13 +17,14 @@ type subject struct {
 }
 
 // steadyTable ingests about so many orders, and then goes on updating them with
-// a default compaction after each round. It ends just before one is due.
+// a default compaction after each round. It ends with nearly 23% of the rows dead,
+// which is the worst that a daemon lets it get.
 func (b *bench) steadyTable(rows int) (subject, error) {
 	s := subject{b.local(), orders.New(b.seed)}
 	s.UpdateShare = 0
 	_, err := b.load(s.config, s.Generator, rows, rows/20)
 	s.UpdateShare = 0.96
-	for round := 0; round < 5 && err == nil; round++ {
+	for round := 0; round < 4 && err == nil; round++ {
 		if _, _, err = measure(b.command(s.config, "compact")); err == nil {
 			_, err = b.load(s.config, s.Generator, rows/12, rows/12/15+1)
 		}
