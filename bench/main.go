@@ -27,6 +27,7 @@ type bench struct {
 	peers                    bool
 	rate                     int
 	duration                 time.Duration
+	chart                    string
 	workloads, against       string
 
 	folder, nilas string
@@ -63,6 +64,7 @@ func main() {
 	flag.BoolVar(&b.peers, "peers", true, "also run DuckDB and PyIceberg, installing them if need be")
 	flag.StringVar(&b.workloads, "workloads", "", "only these of orders, recent, uuid, sparse and days")
 	flag.StringVar(&b.against, "against", "", "only these of flink-iceberg, flink-paimon, spark-merge and kafka-connect")
+	flag.StringVar(&b.chart, "chart", "", "SVG file to draw the peers' speeds in")
 	flag.IntVar(&b.rate, "rate", 200_000, "events a second in the fresh scenario")
 	flag.DurationVar(&b.duration, "duration", 10*time.Minute, "how long that lasts")
 	flag.Usage = func() {

@@ -53,6 +53,7 @@ type arena struct {
 	spark     *spark
 	warehouse string
 	tables    int
+	bars      []bar
 }
 
 // peersRace has nilas and each peer catch up on the same topic, with compaction off.
@@ -81,7 +82,10 @@ func (b *bench) peersRace(ctx context.Context) (err error) {
 			}
 		}
 	}
-	return nil
+	if b.chart == "" {
+		return nil
+	}
+	return writeChart(b.chart, a.bars)
 }
 
 func chosen(list, name string) bool {
@@ -122,11 +126,14 @@ func (a *arena) run(ctx context.Context, w workload, events int) (err error) {
 		}
 	}
 	r, err := a.race("event", int64(events), contenders...)
-	for i := 1; i < len(r); i++ {
+	for i := range r {
+		if a.bars = append(a.bars, bar{fmt.Sprintf("%s, %gM", w.name, float64(events)/1e6), contenders[i].name, float64(events) / r[i].Wall.Seconds()}); i == 0 {
+			continue
+		}
 		ratio("nilas's speed / "+contenders[i].name, r[i].Wall, r[0].Wall)
 		ratio("nilas's memory / "+contenders[i].name, r[0].Peak, r[i].Peak)
 	}
-	if err != nil || tables["flink-iceberg"] == "" || w.name != "orders" {
+	if err != nil || tables["flink-iceberg"] == "" || w.name != workloads[0].name {
 		return err
 	}
 	return a.compactBoth(l, r[0], r[1], tables["nilas"], tables["flink-iceberg"])

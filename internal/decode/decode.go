@@ -144,6 +144,9 @@ func (d *Decoder) messageKey(key []byte, columns []string) error {
 		return fmt.Errorf("its value is null, so its key must be a JSON object with the fields %v, and is %s", columns, types.Excerpt(key))
 	}
 	if isJSON {
+		if hasHalfCharacter(key) {
+			return errHalfCharacter
+		}
 		key, _ = jx.DecodeBytes(key).StrBytes()
 	}
 	d.root.pad(c)

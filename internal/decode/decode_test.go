@@ -1,6 +1,7 @@
 package decode
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -71,6 +72,15 @@ func TestLimitsAreRefused(t *testing.T) {
 	} {
 		if err := (&Survey{Schema: types.NewSchema()}).Observe(chunkOf(record)); err == nil || !strings.Contains(err.Error(), why) {
 			t.Errorf("got %.200v, want %s", err, why)
+		}
+	}
+}
+
+func TestHalfACharacterIsRefusedInAnyKey(t *testing.T) {
+	schema, _ := types.ParseType("struct<id:string,m:map<string,long>>")
+	for _, record := range []source.Record{{Value: []byte(`{"m":{"\ud800":1}}`)}, {Key: []byte(`"\ud800"`)}, {Key: []byte(`{"id":"\udc00"}`)}} {
+		if err := new(Decoder).Decode(&source.Chunk{Records: []source.Record{record}}, schema, &Rules{Key: []string{"id"}}); !errors.Is(err, errHalfCharacter) {
+			t.Errorf("%s%s: got %v", record.Key, record.Value, err)
 		}
 	}
 }

@@ -275,6 +275,7 @@ func (d *Decoder) entries(c *column) error {
 	keys, first := c.children[0], c.children[0].vector.Len()
 	entries, err := d.json.ObjIter()
 	for err == nil && entries.Next() {
+		d.sawReplacement = d.sawReplacement || bytes.Contains(entries.Key(), replacement)
 		if err = keys.scalar(jx.String, entries.Key()); err == nil {
 			err = d.value(c.children[1])
 		}
