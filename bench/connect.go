@@ -50,7 +50,7 @@ consumer.max.poll.records=5000
 `, a.broker.address, w.address, a.folder), 0o600); err != nil {
 		return r, err
 	}
-	w.command = exec.Command("java", javaHeap, "-cp", jars+"/*", "org.apache.kafka.connect.cli.ConnectStandalone", settings)
+	w.command = exec.Command("java", l.javaHeap(), "-cp", jars+"/*", "org.apache.kafka.connect.cli.ConnectStandalone", settings)
 	if err := w.command.Start(); err != nil {
 		return r, err
 	}

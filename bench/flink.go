@@ -25,7 +25,7 @@ var (
 		jars: tools.FlinkIceberg,
 		catalog: "'type'='iceberg', 'catalog-impl'='org.apache.iceberg.jdbc.JdbcCatalog', 'jdbc.schema-version'='V1', " +
 			"'uri'='jdbc:sqlite:%[1]s/catalog.db?busy_timeout=30000', 'warehouse'='file://%[1]s'",
-		table: "'write.upsert.enabled'='true', " + likeCompression,
+		table: "'write.upsert.enabled'='true', 'write.distribution-mode'='hash', " + likeCompression,
 	}
 	paimonSink = sink{
 		jars: tools.FlinkPaimon, catalog: "'type'='paimon', 'warehouse'='file://%s/paimon'", checksItself: true,
@@ -48,7 +48,7 @@ func (a *arena) flink(s sink, l lap, table string) (report, error) {
 	if script = append(script, a.flinkJob(s, l.Shape, l.topic, table)...); s.checksItself {
 		script = append(script, totalsQuery+"nilas."+table)
 	}
-	command := exec.Command("java", javaHeap, "-cp", a.folder+":"+jars+"/*", "Flink",
+	command := exec.Command("java", l.javaHeap(), "-cp", a.folder+":"+jars+"/*", "Flink",
 		fmt.Sprint("parallelism.default=", cores()), "execution.checkpointing.interval="+raceInterval.String(), "pipeline.object-reuse=true",
 		"table.exec.sink.upsert-materialize=NONE", "rest.bind-address=127.0.0.1", "restart-strategy.type=none")
 	for opened := range strings.FieldsSeq("lang lang.reflect io net nio text time util util.concurrent util.concurrent.atomic util.concurrent.locks") { // as Flink's own scripts do

@@ -18,8 +18,6 @@ import (
 
 const (
 	raceInterval = 5 * time.Second
-	// javaHeap is a little more than a TaskManager and a JobManager have by default, and what Kafka Connect has.
-	javaHeap     = "-Xmx2g"
 	warmUpEvents = 500_000
 )
 
@@ -36,6 +34,15 @@ func (w workload) generator(seed uint64) *orders.Generator {
 	g := orders.New(seed)
 	g.InOrder, g.Shape, g.Recent = true, w.Shape, w.recent
 	return g
+}
+
+// javaHeap is a little more than Flink has by default, and what Kafka Connect has.
+// With a file open in each of 365 partitions, Flink runs out of that.
+func (w workload) javaHeap() string {
+	if w.Partition != "" {
+		return "-Xmx10g"
+	}
+	return "-Xmx2g"
 }
 
 // A lap is one workload at one size, waiting in a topic.
