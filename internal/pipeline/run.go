@@ -203,6 +203,9 @@ func (r *run) seal(fence writer.Fence) error {
 		if r.summary.add(result); !result.Committed {
 			return
 		}
+		if r.summary.Commits == 1 && r.DeleteColumn != "" && r.Table.Head().Schema.Lookup(r.DeleteColumn) == nil {
+			r.Log.Warn("no record has had the field that --delete-when names, so none was a delete", "field", r.DeleteColumn)
+		}
 		r.pace(result)
 		if r.Landed != nil {
 			r.Landed(result)
