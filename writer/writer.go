@@ -98,7 +98,8 @@ func Open(ctx context.Context, name string, options Options) (*Writer, error) {
 	return w, nil
 }
 
-// New is Open for a table of a catalog that the caller keeps open.
+// New is Open for a table of a catalog that the caller keeps open. bytes is as
+// Options.Memory. It serves nilas's own packages.
 func New(ctx context.Context, table *snapshot.Table, definition Definition, bytes int64) (*Writer, error) {
 	head, err := table.Refresh(ctx)
 	if err == nil {
